@@ -1,0 +1,1 @@
+//! KaiwoService: types, workload handlers and a reconciler.

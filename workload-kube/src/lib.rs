@@ -1,0 +1,1 @@
+//! The kube-rs adapter of the workload crates: client, operator runner and webhook server.
