@@ -1,1 +1,6 @@
 //! Traits and pure logic to run Kubernetes workloads and queue them with Kueue.
+
+pub mod kinds;
+pub mod names;
+pub mod object;
+pub mod path;
