@@ -8,6 +8,12 @@
 //! assert_eq!(job.to_string(), "Job team-a/train");
 //! ```
 
+mod conditions;
 mod identity;
+mod metadata;
+mod patch;
 
+pub use conditions::{Condition, ConditionStatus, Conditions, whole_seconds};
 pub use identity::{ApiResource, Gvk, ObjectRef};
+pub use metadata::{MetaExt, MetadataOnly, lean_metadata, null_as_default};
+pub use patch::{Lossless, merge_patch};

@@ -1,0 +1,96 @@
+//! Knowing when the caches show a write, so that no pass decides on what its last one undid.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::cache::{Cache, read};
+use super::store::address;
+use crate::reconcile::Write;
+
+/// What the API server answered to a write.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Reply {
+    pub(super) metadata: ReplyMetadata,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct ReplyMetadata {
+    pub(super) resource_version: Option<String>,
+    labels: Option<BTreeMap<String, String>>,
+    finalizers: Option<Vec<IgnoredAny>>,
+    deletion_timestamp: Option<IgnoredAny>,
+    deletion_grace_period_seconds: Option<i64>,
+}
+
+impl ReplyMetadata {
+    /// A write that removes the last finalizer deletes the object, and is answered with its old version.
+    fn is_gone(&self) -> bool {
+        self.deletion_timestamp.is_some()
+            && self.finalizers.as_ref().is_none_or(Vec::is_empty)
+            && self.deletion_grace_period_seconds.unwrap_or(0) == 0
+    }
+}
+
+pub(super) struct Expectation {
+    stream: usize,
+    sign: Sign,
+}
+
+enum Sign {
+    Version(u64),
+    Absent { address: String, uid: String },
+    Deleting { address: String, uid: String },
+}
+
+impl Expectation {
+    /// What `stream` will show once it has caught up with `write`, if that concerns it.
+    pub(super) fn of(cache: &Cache, stream: usize, write: &Write, reply: &Reply) -> Option<Self> {
+        let watched = &cache.streams.get(stream)?.0.stream;
+        let (object, reply) = (write.object(), &reply.metadata);
+        if object.gvk != *watched.resource().gvk() {
+            return None;
+        }
+        let selected = watched
+            .selector()
+            .matches(reply.labels.as_ref().unwrap_or(&BTreeMap::new()));
+        let address = address(&object.namespace, &object.name);
+        let sign = match write {
+            Write::Delete { target, .. } => Sign::Deleting {
+                address,
+                uid: target.uid.clone(),
+            },
+            _ if selected && !reply.is_gone() => {
+                Sign::Version(reply.resource_version.as_ref()?.parse().ok()?)
+            }
+            _ => Sign::Absent {
+                address,
+                uid: write.target()?.uid.clone(),
+            },
+        };
+        Some(Self { stream, sign })
+    }
+
+    pub(super) fn is_met(&self, cache: &Cache) -> bool {
+        let Some((_, store)) = cache.streams.get(self.stream) else {
+            return true;
+        };
+        let store = read(store);
+        let find = |address, uid: &str| {
+            store
+                .objects
+                .get(address)
+                .filter(|entry| entry.pinned().uid == uid)
+        };
+        match &self.sign {
+            Sign::Version(version) => store.version >= *version,
+            Sign::Absent { address, uid } => find(address, uid).is_none(),
+            Sign::Deleting { address, uid } => {
+                find(address, uid).is_none_or(|entry| entry.is_deleting())
+            }
+        }
+    }
+}

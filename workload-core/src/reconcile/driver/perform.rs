@@ -1,0 +1,78 @@
+//! Carrying out a plan.
+
+use std::collections::HashMap;
+
+use futures_util::{StreamExt, stream};
+
+use super::Cluster;
+use super::expectation::Reply;
+use crate::reconcile::{ApiErrorKind, Effect, FailedWrite, Write};
+
+/// Performs `effects` in order, and calls `written` after each write that succeeded.
+pub(super) async fn perform(
+    effects: Vec<Effect>,
+    reporter: &str,
+    cluster: &dyn Cluster,
+    mut written: impl FnMut(&Write, &Reply) + Send,
+) -> Result<(), FailedWrite> {
+    // By UID, the versions that this plan's own writes produced.
+    let mut versions: HashMap<String, String> = HashMap::new();
+    for effect in effects {
+        let (limit, mut writes) = match effect {
+            Effect::Event(event) => {
+                cluster.record(reporter, event);
+                continue;
+            }
+            Effect::Write(write) => (1, vec![write]),
+            Effect::Parallel { limit, writes } => (limit.max(1), writes),
+        };
+        for target in writes.iter_mut().filter_map(Write::target_mut) {
+            if let (Some(seen), Some(produced)) =
+                (&mut target.resource_version, versions.get(&target.uid))
+            {
+                seen.clone_from(produced);
+            }
+        }
+
+        let mut failure: Option<FailedWrite> = None;
+        let mut results = stream::iter(writes)
+            .map(|write| send(cluster, write))
+            .buffer_unordered(limit);
+        while let Some(result) = results.next().await {
+            match result {
+                Ok((write, reply)) => {
+                    written(&write, &reply);
+                    // After a write to any version, the new one may hold changes that were never seen.
+                    let exact = write
+                        .target()
+                        .filter(|target| target.resource_version.is_some());
+                    versions.extend(
+                        exact
+                            .map(|target| target.uid.clone())
+                            .zip(reply.metadata.resource_version),
+                    );
+                }
+                // A real refusal says more than a conflict does.
+                Err(failed) if failure.as_ref().is_none_or(|first| first.error.is_stale()) => {
+                    failure = Some(failed);
+                }
+                Err(_) => {}
+            }
+        }
+        failure.map_or(Ok(()), Err)?;
+    }
+    Ok(())
+}
+
+async fn send(cluster: &dyn Cluster, write: Write) -> Result<(Write, Reply), FailedWrite> {
+    match cluster.write(&write).await {
+        // The write has happened; an answer that cannot be read only leaves nothing to wait for.
+        Ok(reply) => Ok((write, serde_json::from_str(&reply).unwrap_or_default())),
+        Err(error)
+            if matches!(write, Write::Delete { .. }) && error.kind == ApiErrorKind::NotFound =>
+        {
+            Ok((write, Reply::default()))
+        }
+        Err(error) => Err(FailedWrite::new(write.object(), write.verb(), error)),
+    }
+}
