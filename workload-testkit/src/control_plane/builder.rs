@@ -1,0 +1,87 @@
+use super::{Component, ControlPlane, launch::launch};
+use crate::{
+    Node, Result,
+    host::{Shared, in_background, with_fresh_ports},
+};
+
+/// The options of a [`ControlPlane`].
+///
+/// By default all four components run, with two [`Node`]s of the default size, `node-1` and `node-2`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct ControlPlaneBuilder {
+    pub(super) nodes: Vec<Node>,
+    pub(super) controllers: bool,
+    pub(super) scheduler: bool,
+    pub(super) args: Vec<(Component, String)>,
+}
+
+impl Default for ControlPlaneBuilder {
+    fn default() -> Self {
+        Self {
+            nodes: vec![Node::new("node-1"), Node::new("node-2")],
+            controllers: true,
+            scheduler: true,
+            args: Vec::new(),
+        }
+    }
+}
+
+impl ControlPlaneBuilder {
+    /// Replaces the default nodes.
+    pub fn nodes(mut self, nodes: impl IntoIterator<Item = Node>) -> Self {
+        self.nodes = nodes.into_iter().collect();
+        self
+    }
+
+    /// Leaves out kube-controller-manager: nothing makes pods, collects garbage or empties a
+    /// deleted namespace.
+    pub fn without_controllers(mut self) -> Self {
+        self.controllers = false;
+        self
+    }
+
+    /// Leaves out kube-scheduler: only pods that name their node run.
+    pub fn without_scheduler(mut self) -> Self {
+        self.scheduler = false;
+        self
+    }
+
+    /// Leaves out both the controllers and the scheduler, for the quickest start.
+    pub fn api_server_only(self) -> Self {
+        self.without_controllers().without_scheduler()
+    }
+
+    /// Adds a command-line argument after the kit's own. It overrides a single-valued flag and
+    /// extends a list such as `--controllers`.
+    pub fn arg(mut self, component: Component, arg: impl Into<String>) -> Self {
+        self.args.push((component, arg.into()));
+        self
+    }
+
+    /// Starts a control plane of the caller's own, and waits until every component works.
+    ///
+    /// # Errors
+    ///
+    /// If the programs cannot be installed, or one does not start; the error quotes its log.
+    pub async fn start(self) -> Result<ControlPlane> {
+        in_background(Box::pin(
+            async move { with_fresh_ports(|| launch(&self)).await },
+        ))
+        .await
+    }
+
+    /// The one control plane that all callers in this process with equal options share.
+    ///
+    /// The first call starts it, and it ends with the process. Give each test a
+    /// [`namespace`](ControlPlane::namespace), and restart nothing on it.
+    ///
+    /// # Errors
+    ///
+    /// As for [`start`](Self::start).
+    pub async fn shared(self) -> Result<&'static ControlPlane> {
+        static PLANES: Shared<ControlPlaneBuilder, ControlPlane> = Shared::new();
+        let cell = PLANES.cell(self.clone());
+        cell.get_or_try_init(|| self.start()).await
+    }
+}

@@ -1,0 +1,73 @@
+use serde_json::{Value, json};
+
+use super::{items_at, text_at};
+use crate::{Namespace, Result, eventually};
+
+/// Whether the objects of a kind live in namespaces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// Each object is in a namespace.
+    Namespaced,
+    /// Objects belong to the whole cluster.
+    Cluster,
+}
+
+/// A `CustomResourceDefinition` that accepts any fields and has a status subresource, to stand in
+/// for another project's kind. Pass it to [`install_crd`](crate::ControlPlane::install_crd).
+///
+/// `api_version` is `group/version`, as in `stand_in_crd("ray.io/v1", "RayJob", Scope::Namespaced)`.
+/// The plural is the one that kube guesses for the kind.
+pub fn stand_in_crd(api_version: &str, kind: &str, scope: Scope) -> Value {
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    let gvk = kube::core::GroupVersionKind::gvk(group, version, kind);
+    let plural = kube::core::ApiResource::from_gvk(&gvk).plural;
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {
+            "name": format!("{plural}.{group}"),
+            // Groups under k8s.io and kubernetes.io are refused without it.
+            "annotations": {"api-approved.kubernetes.io": "unapproved, a stand-in for tests"},
+        },
+        "spec": {
+            "group": group,
+            "names": {"kind": kind, "plural": plural},
+            "scope": match scope {
+                Scope::Namespaced => "Namespaced",
+                Scope::Cluster => "Cluster",
+            },
+            "versions": [{
+                "name": version,
+                "served": true,
+                "storage": true,
+                "subresources": {"status": {}},
+                "schema": {"openAPIV3Schema": {
+                    "type": "object",
+                    "x-kubernetes-preserve-unknown-fields": true,
+                }},
+            }],
+        },
+    })
+}
+
+pub(crate) async fn install_crd(api: &Namespace, crd: &Value) -> Result<()> {
+    let (group, kind) = (
+        text_at(crd, "/spec/group")?,
+        text_at(crd, "/spec/names/kind")?,
+    );
+    // Two first applies can race, and the loser is told that the object exists.
+    if let Err(error) = api.apply(crd).await {
+        if error.status().is_none_or(|status| status.code != 409) {
+            return Err(error);
+        }
+        api.apply(crd).await?;
+    }
+    for version in items_at(crd, "/spec/versions") {
+        if version["served"] == true {
+            let api_version = format!("{group}/{}", text_at(version, "/name")?);
+            let what = format!("{kind} to be served in {api_version}");
+            eventually(&what, || api.list(&api_version, kind, ""), |_| true).await?;
+        }
+    }
+    Ok(())
+}

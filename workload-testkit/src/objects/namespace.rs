@@ -1,0 +1,224 @@
+use std::fmt;
+
+use http::Method;
+use serde_json::{Value, json};
+
+use super::{
+    Rest,
+    rest::{Location, absent_if_not_found},
+    text_at,
+};
+use crate::{Behavior, Error, Kubelets, Pods, Result, eventually};
+
+const MANAGER: &str = "workload-testkit";
+
+/// Reads and writes objects of any kind as JSON, in one namespace.
+///
+/// Cluster-scoped kinds work too, and an object that names another namespace goes there. Methods
+/// that take an `object` read only its `apiVersion`, `kind`, name and namespace, so a manifest
+/// serves as well as the stored object.
+///
+/// Like a client, a handle belongs to the tokio runtime that made it. Dropping it deletes nothing.
+///
+/// # Errors
+///
+/// Every request can fail with [`Error::Request`], whose [`status`](Error::status) is the API
+/// server's answer, or with [`Error::UnknownKind`]. The waits fail with [`Error::Timeout`] after two
+/// minutes, showing what they last saw.
+#[derive(Clone)]
+pub struct Namespace {
+    name: String,
+    pub(crate) rest: Rest,
+    pub(crate) kubelets: Kubelets,
+}
+
+#[expect(clippy::missing_errors_doc, reason = "stated once, on the type")]
+impl Namespace {
+    pub(crate) fn new(name: &str, rest: Rest, kubelets: Kubelets) -> Self {
+        Self {
+            name: name.to_owned(),
+            rest,
+            kubelets,
+        }
+    }
+
+    pub(crate) fn sibling(&self, name: &str) -> Self {
+        Self::new(name, self.rest.clone(), self.kubelets.clone())
+    }
+
+    /// The namespace's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Creates an object, and returns it as stored.
+    pub async fn create(&self, object: &Value) -> Result<Value> {
+        self.post(self.collection_of(object).await?, object).await
+    }
+
+    /// What [`create`](Self::create) would store, after defaults and webhooks, without storing it.
+    pub async fn dry_run(&self, object: &Value) -> Result<Value> {
+        let location = self.collection_of(object).await?.query("dryRun", "All");
+        self.post(location, object).await
+    }
+
+    /// Creates or updates an object by forced server-side apply.
+    pub async fn apply(&self, object: &Value) -> Result<Value> {
+        let location = self.location_of(object).await?.query("force", "true");
+        self.send_patch(location, "application/apply-patch+yaml", object)
+            .await
+    }
+
+    /// Changes an object by a JSON merge patch.
+    pub async fn patch(&self, object: &Value, patch: &Value) -> Result<Value> {
+        self.merge(self.location_of(object).await?, patch).await
+    }
+
+    /// Merges `status` into an object's status, through the subresource.
+    pub async fn patch_status(&self, object: &Value, status: &Value) -> Result<Value> {
+        let location = self.location_of(object).await?.join("status")?;
+        self.merge(location, &json!({"status": status})).await
+    }
+
+    /// Asks for an object to be deleted, with its dependents in the background, as kubectl does.
+    pub async fn delete(&self, object: &Value) -> Result<()> {
+        let path = self.location_of(object).await?.path();
+        let options = json!({"propagationPolicy": "Background"});
+        let answer = self.rest.send(Method::DELETE, &path, Some(&options));
+        answer.await.map(drop)
+    }
+
+    /// Reads an object that must exist.
+    pub async fn get(&self, api_version: &str, kind: &str, name: &str) -> Result<Value> {
+        self.refresh(&reference(api_version, kind, name)).await
+    }
+
+    /// Reads an object that may not exist.
+    pub async fn find(&self, api_version: &str, kind: &str, name: &str) -> Result<Option<Value>> {
+        absent_if_not_found(self.get(api_version, kind, name).await)
+    }
+
+    /// Reads the present state of an object.
+    pub async fn refresh(&self, object: &Value) -> Result<Value> {
+        let path = self.location_of(object).await?.path();
+        self.rest.send(Method::GET, &path, None).await
+    }
+
+    /// The objects of a kind that match a label selector; `""` matches all.
+    pub async fn list(&self, api_version: &str, kind: &str, selector: &str) -> Result<Vec<Value>> {
+        let collection = self.rest.collection(api_version, kind, &self.name).await?;
+        let path = collection.query("labelSelector", selector).path();
+        let mut list = self.rest.send(Method::GET, &path, None).await?;
+        let Some(Value::Array(mut items)) = list.get_mut("items").map(Value::take) else {
+            return Ok(Vec::new());
+        };
+        // Lists of built-in kinds leave these out of their items.
+        for item in items.iter_mut().filter_map(Value::as_object_mut) {
+            item.insert("apiVersion".to_owned(), api_version.into());
+            item.insert("kind".to_owned(), kind.into());
+        }
+        Ok(items)
+    }
+
+    /// Waits until an object exists and `accept` likes it.
+    pub async fn wait_for(
+        &self,
+        api_version: &str,
+        kind: &str,
+        name: &str,
+        mut accept: impl FnMut(&Value) -> bool,
+    ) -> Result<Value> {
+        let what = format!("a condition on {kind} {}/{name}", self.name);
+        let probe = || async { self.get(api_version, kind, name).await.map(Shown) };
+        Ok(eventually(&what, probe, |seen| accept(&seen.0)).await?.0)
+    }
+
+    /// Waits until `accept` likes the result of [`list`](Self::list).
+    pub async fn wait_for_list(
+        &self,
+        api_version: &str,
+        kind: &str,
+        selector: &str,
+        mut accept: impl FnMut(&[Value]) -> bool,
+    ) -> Result<Vec<Value>> {
+        let what = format!("a condition on each {kind} {selector:?} in {}", self.name);
+        let probe = || async { self.list(api_version, kind, selector).await.map(Shown) };
+        Ok(eventually(&what, probe, |seen| accept(&seen.0)).await?.0)
+    }
+
+    /// Waits until no object has this name.
+    pub async fn wait_until_gone(&self, api_version: &str, kind: &str, name: &str) -> Result<()> {
+        let what = format!("{kind} {}/{name} to be gone", self.name);
+        let probe = || async { self.find(api_version, kind, name).await.map(Shown) };
+        eventually(&what, probe, |seen| seen.0.is_none())
+            .await
+            .map(drop)
+    }
+
+    /// Tells the kubelets what to do with the pod that has this name now, but not with a later
+    /// one of the same name. The pod's status follows a moment later.
+    pub async fn set_pod(&self, name: &str, behavior: Behavior) -> Result<()> {
+        let pod = self.get("v1", "Pod", name).await?;
+        let pods = Pods::all().with_uid(text_at(&pod, "/metadata/uid")?);
+        self.kubelets.run(pods, behavior);
+        Ok(())
+    }
+
+    async fn post(&self, collection: Location, object: &Value) -> Result<Value> {
+        let path = collection.query("fieldManager", MANAGER).path();
+        self.rest.send(Method::POST, &path, Some(object)).await
+    }
+
+    async fn merge(&self, location: Location, patch: &Value) -> Result<Value> {
+        self.send_patch(location, "application/merge-patch+json", patch)
+            .await
+    }
+
+    async fn send_patch(&self, location: Location, format: &str, body: &Value) -> Result<Value> {
+        let path = location.query("fieldManager", MANAGER).path();
+        self.rest
+            .send_as(Method::PATCH, &path, format, Some(body))
+            .await
+    }
+
+    async fn collection_of(&self, object: &Value) -> Result<Location, Error> {
+        let (api_version, kind) = (text_at(object, "/apiVersion")?, text_at(object, "/kind")?);
+        let namespace = text_at(object, "/metadata/namespace").unwrap_or(&self.name);
+        self.rest.collection(api_version, kind, namespace).await
+    }
+
+    async fn location_of(&self, object: &Value) -> Result<Location> {
+        let name = text_at(object, "/metadata/name")?;
+        self.collection_of(object).await?.join(name)
+    }
+}
+
+impl fmt::Debug for Namespace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Namespace").field(&self.name).finish()
+    }
+}
+
+/// Just enough of an object to find it.
+pub(crate) fn reference(api_version: &str, kind: &str, name: &str) -> Value {
+    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}})
+}
+
+/// Appears in a timeout as JSON, without the `managedFields` that would bury the rest.
+struct Shown<T>(T);
+
+impl<T: serde::Serialize> fmt::Debug for Shown<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut value = serde_json::to_value(&self.0).map_err(|_| fmt::Error)?;
+        let objects = match &mut value {
+            Value::Array(items) => items.as_mut_slice(),
+            object => std::slice::from_mut(object),
+        };
+        for object in objects {
+            if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+                metadata.remove("managedFields");
+            }
+        }
+        write!(f, "{value}")
+    }
+}

@@ -1,0 +1,51 @@
+//! The test kit against the real programs that it runs.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod kubelets;
+
+use serde_json::{Value, json};
+use workload_testkit::{ControlPlane, Namespace};
+
+async fn shared() -> (&'static ControlPlane, Namespace) {
+    let plane = ControlPlane::shared().await.unwrap();
+    (plane, plane.namespace().await.unwrap())
+}
+
+fn pod(name: &str) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": name, "labels": {"app": name}},
+        "spec": {
+            "restartPolicy": "Never",
+            "containers": [{"name": "main", "image": "app:1", "resources": {"requests": {"cpu": "1"}}}],
+        },
+    })
+}
+
+fn job(name: &str) -> Value {
+    json!({
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": name},
+        "spec": {"template": {"spec": pod(name)["spec"]}},
+    })
+}
+
+fn condition<'a>(object: &'a Value, name: &str) -> &'a Value {
+    let mut conditions = object["status"]["conditions"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    conditions
+        .find(|c| c["type"] == name)
+        .unwrap_or(&Value::Null)
+}
+
+fn holds(name: &str) -> impl Fn(&Value) -> bool {
+    move |object| condition(object, name)["status"] == "True"
+}
+
+async fn wait_for_pod(ns: &Namespace, name: &str, accept: impl FnMut(&Value) -> bool) -> Value {
+    ns.wait_for("v1", "Pod", name, accept).await.unwrap()
+}
