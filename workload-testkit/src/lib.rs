@@ -4,6 +4,7 @@ mod control_plane;
 mod error;
 mod host;
 mod kubelet;
+pub mod kueue;
 mod objects;
 mod poll;
 mod tls;

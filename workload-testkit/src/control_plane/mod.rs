@@ -300,6 +300,10 @@ impl ControlPlane {
             .unwrap_or_default()
     }
 
+    pub(crate) fn sandbox(&self) -> &Sandbox {
+        &self.0.sandbox
+    }
+
     fn process(&self, component: Component) -> Option<&Process> {
         match component {
             Component::Etcd => Some(&self.0.etcd),

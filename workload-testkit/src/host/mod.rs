@@ -16,6 +16,7 @@ use std::{
 pub use packages::{Download, install_binaries, kubectl};
 pub use port::free_address;
 pub(crate) use {
+    cache::{Cache, Entry, announce, path_from_env},
     packages::{ETCD, KUBERNETES},
     port::{Port, with_fresh_ports},
     process::Process,

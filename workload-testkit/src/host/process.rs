@@ -104,10 +104,14 @@ impl Process {
         &self,
         probe: impl FnMut() -> F,
     ) -> Result<()> {
+        let ready = eventually_within(START_LIMIT, "it to be ready", probe, |()| true);
+        self.watch_over(ready).await
+    }
+
+    /// Runs a step of this process's start, and blames the process if it fails.
+    pub(crate) async fn watch_over(&self, step: impl Future<Output = Result<()>>) -> Result<()> {
         tokio::select! {
-            ready = eventually_within(START_LIMIT, "it to be ready", probe, |()| true) => {
-                ready.map_err(|error| self.failure(format!("did not start: {error}")))
-            }
+            outcome = step => outcome.map_err(|e| self.failure(format!("did not start: {e:?}"))),
             status = self.exited() => Err(self.failure(format!("ended with {status}"))),
         }
     }

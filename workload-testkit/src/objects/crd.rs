@@ -51,22 +51,25 @@ pub fn stand_in_crd(api_version: &str, kind: &str, scope: Scope) -> Value {
 }
 
 pub(crate) async fn install_crd(api: &Namespace, crd: &Value) -> Result<()> {
-    let (group, kind) = (
-        text_at(crd, "/spec/group")?,
-        text_at(crd, "/spec/names/kind")?,
-    );
-    // Two first applies can race, and the loser is told that the object exists.
-    if let Err(error) = api.apply(crd).await {
-        if error.status().is_none_or(|status| status.code != 409) {
-            return Err(error);
-        }
-        api.apply(crd).await?;
-    }
+    api.apply(crd).await?;
+    wait_until_served(api, crd, |_| true).await
+}
+
+/// Waits for each served version whose name is `wanted`.
+pub(crate) async fn wait_until_served(
+    api: &Namespace,
+    crd: &Value,
+    wanted: impl Fn(&str) -> bool,
+) -> Result<()> {
+    let group = text_at(crd, "/spec/group")?;
+    let kind = text_at(crd, "/spec/names/kind")?;
     for version in items_at(crd, "/spec/versions") {
-        if version["served"] == true {
-            let api_version = format!("{group}/{}", text_at(version, "/name")?);
+        let name = text_at(version, "/name")?;
+        if version["served"] == true && wanted(name) {
+            let api_version = format!("{group}/{name}");
             let what = format!("{kind} to be served in {api_version}");
-            eventually(&what, || api.list(&api_version, kind, ""), |_| true).await?;
+            let nothing = || api.list(&api_version, kind, "workload-testkit/absent");
+            eventually(&what, nothing, |_| true).await?;
         }
     }
     Ok(())

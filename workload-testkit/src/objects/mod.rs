@@ -6,10 +6,11 @@ mod rest;
 
 use serde_json::Value;
 
-pub(crate) use crd::install_crd;
 pub use crd::{Scope, stand_in_crd};
+pub(crate) use crd::{install_crd, wait_until_served};
 pub use namespace::Namespace;
-pub(crate) use rest::Rest;
+pub(crate) use namespace::reference;
+pub(crate) use rest::{Rest, absent_if_not_found};
 
 use crate::{Error, Result};
 

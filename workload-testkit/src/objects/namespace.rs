@@ -1,6 +1,7 @@
 use std::fmt;
 
 use http::Method;
+use kube::core::Status;
 use serde_json::{Value, json};
 
 use super::{
@@ -64,9 +65,16 @@ impl Namespace {
 
     /// Creates or updates an object by forced server-side apply.
     pub async fn apply(&self, object: &Value) -> Result<Value> {
-        let location = self.location_of(object).await?.query("force", "true");
-        self.send_patch(location, "application/apply-patch+yaml", object)
-            .await
+        let send = || async {
+            let location = self.location_of(object).await?.query("force", "true");
+            self.send_patch(location, "application/apply-patch+yaml", object)
+                .await
+        };
+        match send().await {
+            // Of two first applies that race, the loser is told that the object exists.
+            Err(error) if error.status().is_some_and(Status::is_already_exists) => send().await,
+            outcome => outcome,
+        }
     }
 
     /// Changes an object by a JSON merge patch.

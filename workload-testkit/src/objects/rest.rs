@@ -146,11 +146,11 @@ impl Location {
     }
 
     pub(crate) fn join(mut self, name: &str) -> Result<Self> {
-        // Each of these would address the collection instead of one of its members.
-        if matches!(name, "" | "." | "..") {
+        // These would address something else even when escaped, and no object is named so.
+        if matches!(name, "" | "." | "..") || name.contains(['/', '\t', '\n', '\r']) {
             return Err(Error::invalid(
                 format!("the name {name:?}"),
-                "it names nothing",
+                "it cannot be part of a path",
             ));
         }
         if let Ok(mut segments) = self.0.path_segments_mut() {
@@ -172,7 +172,7 @@ impl Location {
     }
 }
 
-pub(super) fn absent_if_not_found(answer: Result<Value>) -> Result<Option<Value>> {
+pub(crate) fn absent_if_not_found<T>(answer: Result<T>) -> Result<Option<T>> {
     match answer {
         Err(error) if error.status().is_some_and(|status| status.code == 404) => Ok(None),
         answer => answer.map(Some),

@@ -1,7 +1,13 @@
 //! The test kit against the real programs that it runs.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod access;
 mod kubelets;
+mod kueue;
+mod lifecycle;
+mod objects;
+#[cfg(target_os = "linux")]
+mod processes;
 
 use serde_json::{Value, json};
 use workload_testkit::{ControlPlane, Namespace};
@@ -30,6 +36,10 @@ fn job(name: &str) -> Value {
         "metadata": {"name": name},
         "spec": {"template": {"spec": pod(name)["spec"]}},
     })
+}
+
+fn config_map(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"a": "1"}})
 }
 
 fn condition<'a>(object: &'a Value, name: &str) -> &'a Value {

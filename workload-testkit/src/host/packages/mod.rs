@@ -186,3 +186,6 @@ fn progress_on_stderr() -> Progress {
         }
     })
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,176 @@
+use std::{net::SocketAddr, path::Path, time::Duration};
+
+use serde_json::{Value, json};
+
+use super::{Kueue, NAMESPACE};
+use crate::{
+    ControlPlane, ControlPlaneBuilder, Result,
+    host::{Shared, in_background, with_fresh_ports},
+};
+
+/// Kueue reads an empty list as `batch/job`. A kind whose CRD is absent keeps it idle instead.
+const IDLE_FRAMEWORK: &str = "kubeflow.org/paddlejob";
+
+/// A kind that Kueue itself can queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Integration {
+    /// `batch/v1` Jobs.
+    Job,
+    /// Plain pods and pod groups.
+    Pod,
+    /// Deployments, through their pods. Implies [`Pod`](Self::Pod).
+    Deployment,
+    /// StatefulSet objects, through their pods. Implies [`Pod`](Self::Pod).
+    StatefulSet,
+    /// AppWrappers. Install their CRD first.
+    AppWrapper,
+}
+
+impl Integration {
+    fn framework(self) -> &'static str {
+        match self {
+            Self::Job => "batch/job",
+            Self::Pod => "pod",
+            Self::Deployment => "deployment",
+            Self::StatefulSet => "statefulset",
+            Self::AppWrapper => "workload.codeflare.dev/appwrapper",
+        }
+    }
+
+    /// The API group and resource that its webhooks intercept.
+    pub(super) fn resource(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Job => ("batch", "jobs"),
+            Self::Pod => ("", "pods"),
+            Self::Deployment => ("apps", "deployments"),
+            Self::StatefulSet => ("apps", "statefulsets"),
+            Self::AppWrapper => ("workload.codeflare.dev", "appwrappers"),
+        }
+    }
+}
+
+/// The options of a [`Kueue`] manager.
+///
+/// By default it admits Workloads and has no [`Integration`] on, which leaves every job to the
+/// operator under test.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct KueueBuilder {
+    pub(super) integrations: Vec<Integration>,
+    pub(super) v1beta1: bool,
+    external_frameworks: Vec<String>,
+    overrides: Vec<Value>,
+}
+
+impl KueueBuilder {
+    /// Sets the kinds that Kueue queues itself. Their webhooks are registered with them.
+    pub fn integrations(mut self, integrations: impl IntoIterator<Item = Integration>) -> Self {
+        self.integrations = integrations.into_iter().collect();
+        // Left implicit, Kueue would gate a plain pod and then never look at it again.
+        let needs_pods =
+            |i: &Integration| matches!(i, Integration::Deployment | Integration::StatefulSet);
+        if self.integrations.iter().any(needs_pods)
+            && !self.integrations.contains(&Integration::Pod)
+        {
+            self.integrations.push(Integration::Pod);
+        }
+        self
+    }
+
+    /// Declares a kind that another controller queues, as `Kind.version.group`.
+    pub fn external_framework(mut self, kind: &str) -> Self {
+        self.external_frameworks.push(kind.to_owned());
+        self
+    }
+
+    /// Evicts a Workload that is not `PodsReady` this long after its admission.
+    pub fn wait_for_pods_ready(self, timeout: Duration) -> Self {
+        let timeout = format!("{}ms", timeout.as_millis());
+        self.configure(json!({"waitForPodsReady": {"timeout": timeout}}))
+    }
+
+    /// Lifts the manager's limit on its own requests, otherwise 500 a second.
+    pub fn without_rate_limit(self) -> Self {
+        self.configure(json!({"clientConnection": {"qps": -1}}))
+    }
+
+    /// Also serves `v1beta1`, through the manager's conversion webhook. Without this, the API
+    /// server serves only `v1beta2`.
+    pub fn serve_v1beta1(mut self) -> Self {
+        self.v1beta1 = true;
+        self
+    }
+
+    /// Changes the manager's `Configuration` by a JSON merge patch, for any other setting.
+    pub fn configure(mut self, patch: Value) -> Self {
+        self.overrides.push(patch);
+        self
+    }
+
+    /// Installs Kueue's CRDs on `plane`, starts the manager and waits until its webhooks are called.
+    ///
+    /// A control plane takes one manager at a time.
+    ///
+    /// # Errors
+    ///
+    /// If the manager cannot be built or does not start; the error quotes the log.
+    pub async fn start(self, plane: &ControlPlane) -> Result<Kueue> {
+        let plane = plane.clone();
+        in_background(Box::pin(async move {
+            with_fresh_ports(|| Kueue::install(&plane, &self)).await
+        }))
+        .await
+    }
+
+    /// The one manager that all callers in this process with equal options share.
+    ///
+    /// It runs on a control plane of its own, made from `plane`; see [`Kueue::plane`]. Both end with
+    /// the process.
+    ///
+    /// # Errors
+    ///
+    /// As for [`start`](Self::start) and [`ControlPlaneBuilder::start`].
+    pub async fn shared(self, plane: ControlPlaneBuilder) -> Result<&'static Kueue> {
+        static MANAGERS: Shared<(KueueBuilder, ControlPlaneBuilder), Kueue> = Shared::new();
+        let cell = MANAGERS.cell((self.clone(), plane.clone()));
+        cell.get_or_try_init(|| async { self.start(&plane.start().await?).await })
+            .await
+    }
+
+    pub(super) fn configuration(
+        &self,
+        health: SocketAddr,
+        webhook: SocketAddr,
+        certificates: &Path,
+    ) -> Value {
+        let mut frameworks: Vec<_> = self.integrations.iter().map(|i| i.framework()).collect();
+        if frameworks.is_empty() {
+            frameworks.push(IDLE_FRAMEWORK);
+        }
+        // Internal certificate management stays on: without it the manager insists on files in /etc.
+        let mut configuration = json!({
+            "apiVersion": "config.kueue.x-k8s.io/v1beta2",
+            "kind": "Configuration",
+            "namespace": NAMESPACE,
+            "leaderElection": {"leaderElect": false},
+            "health": {"healthProbeBindAddress": health},
+            "metrics": {"bindAddress": "0"},
+            "webhook": {
+                "host": webhook.ip(),
+                "port": webhook.port(),
+                "certDir": certificates.to_string_lossy(),
+            },
+            "clientConnection": {"qps": 500, "burst": 1000},
+            "featureGates": {"VisibilityOnDemand": false, "MultiKueue": false},
+            "integrations": {
+                "frameworks": frameworks,
+                "externalFrameworks": self.external_frameworks,
+            },
+        });
+        for patch in &self.overrides {
+            json_patch::merge(&mut configuration, patch);
+        }
+        configuration
+    }
+}
