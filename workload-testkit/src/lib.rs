@@ -7,6 +7,7 @@ mod kubelet;
 pub mod kueue;
 mod objects;
 mod poll;
+pub mod simulation;
 mod tls;
 
 pub use control_plane::{Component, ControlPlane, ControlPlaneBuilder, User, Write};
