@@ -1,0 +1,136 @@
+//! What both generations require of a wrapped object, and how it becomes one that can be created.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use workload_core::admission::FieldError;
+use workload_core::object::{Gvk, MetaExt, MetadataOnly, ObjectRef};
+use workload_core::reconcile::Pinned;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+
+/// The API server cuts a `generateName` to this, so that the name fits in a label.
+const LONGEST_PREFIX: usize = 58;
+
+/// Whether this is an AppWrapper of any version.
+pub(crate) fn is_wrapper(gvk: &Gvk) -> bool {
+    gvk.group() == "workload.codeflare.dev" && gvk.kind() == "AppWrapper"
+}
+
+/// A wrapped object with a kind and a name, that is no wrapper and stays in its wrapper's namespace.
+#[derive(Debug)]
+pub(crate) struct Template<'a> {
+    json: &'a Value,
+    gvk: Gvk,
+    metadata: ObjectMeta,
+}
+
+impl<'a> Template<'a> {
+    /// Checks the object at `field` of a wrapper. An empty `namespace` is one not yet known.
+    pub(crate) fn parse(json: &'a Value, field: &str, namespace: &str) -> Result<Self, FieldError> {
+        let gvk = Gvk::of_json(json).ok_or_else(|| {
+            FieldError::invalid(field, "must be an object with an apiVersion and a kind")
+        })?;
+        if is_wrapper(&gvk) {
+            let cure = "an AppWrapper cannot hold another; list the inner one's objects instead";
+            return Err(FieldError::forbidden(field, cure));
+        }
+        let MetadataOnly { metadata, .. } = decode(json, field)?;
+        let own = metadata.namespace.as_deref().unwrap_or_default();
+        if !own.is_empty() && !namespace.is_empty() && own != namespace {
+            return Err(FieldError::forbidden(
+                format!("{field}.metadata.namespace"),
+                format!("{own:?} is not the AppWrapper's namespace {namespace:?}; remove it"),
+            ));
+        }
+        if metadata.controller().is_some() {
+            return Err(FieldError::forbidden(
+                format!("{field}.metadata.ownerReferences"),
+                "the AppWrapper is the controller of its objects; remove the other one",
+            ));
+        }
+        let name = non_empty(metadata.name.as_deref())
+            .or(non_empty(metadata.generate_name.as_deref()))
+            .ok_or_else(|| {
+                FieldError::required(format!("{field}.metadata.name"), "set name or generateName")
+            })?;
+        // The one rule that names of all kinds share.
+        if name.contains(['/', '%']) || [".", ".."].contains(&name) {
+            return Err(FieldError::invalid(
+                format!("{field}.metadata.name"),
+                format!("{name:?} is not the name of an object"),
+            ));
+        }
+        Ok(Self {
+            json,
+            gvk,
+            metadata,
+        })
+    }
+
+    pub(crate) fn gvk(&self) -> &Gvk {
+        &self.gvk
+    }
+
+    /// The name, unless it is to be generated.
+    pub(crate) fn name(&self) -> Option<&str> {
+        non_empty(self.metadata.name.as_deref())
+    }
+
+    /// Where the object at `position` in `owner` lives. A `generateName` is completed from the two,
+    /// so that a creation whose answer was lost can be repeated without making a second object.
+    pub(crate) fn address(&self, owner: &Pinned, position: usize) -> ObjectRef {
+        let generated = || {
+            let prefix = self.metadata.generate_name.as_deref().unwrap_or_default();
+            let hash = hex::encode(Sha256::digest(format!("{}/{position}", owner.uid)));
+            let suffix = hash.chars().take(5);
+            prefix.chars().take(LONGEST_PREFIX).chain(suffix).collect()
+        };
+        let name = self.name().map_or_else(generated, str::to_owned);
+        ObjectRef::namespaced(self.gvk.clone(), &owner.object.namespace, name)
+    }
+
+    /// The object to create: at its [`address`](Self::address), controlled by `owner`, and with
+    /// those of `labels` whose keys it lacks.
+    pub(crate) fn instantiate(
+        &self,
+        owner: &Pinned,
+        position: usize,
+        labels: &[(&str, &str)],
+    ) -> Value {
+        let address = self.address(owner, position);
+        let mut metadata = ObjectMeta {
+            name: Some(address.name),
+            namespace: Some(address.namespace),
+            // An object copied from a cluster has these, and could not be created with them.
+            resource_version: None,
+            uid: None,
+            ..self.metadata.clone()
+        };
+        let own = metadata.labels.get_or_insert_default();
+        for &(key, value) in labels {
+            own.entry(key.to_owned()).or_insert(value.to_owned());
+        }
+        let owners = metadata.owner_references.get_or_insert_default();
+        owners.push(owner.controller_reference());
+
+        let mut object = self.json.as_object().cloned().unwrap_or_default();
+        object.insert("metadata".to_owned(), json!(metadata));
+        object.into()
+    }
+}
+
+/// Decodes the value at `field`, with an error that names the part of it that is wrong.
+pub(crate) fn decode<'a, T: Deserialize<'a>>(
+    json: &'a Value,
+    field: &str,
+) -> Result<T, FieldError> {
+    serde_path_to_error::deserialize(json).map_err(|error| {
+        let field = format!("{field}.{}", error.path());
+        FieldError::invalid(field.trim_end_matches('.'), error.inner())
+    })
+}
+
+fn non_empty(text: Option<&str>) -> Option<&str> {
+    text.filter(|text| !text.is_empty())
+}

@@ -1,0 +1,32 @@
+//! `workload.codeflare.dev/v1beta2`: AppWrappers that Kueue admits as one unit.
+//!
+//! ```
+//! use serde_json::json;
+//! use workload_appwrapper::v1beta2::AppWrapper;
+//!
+//! let job = json!({
+//!     "apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "train"},
+//!     "spec": {"parallelism": 4, "template": {"spec": {
+//!         "restartPolicy": "Never",
+//!         "containers": [{"name": "main", "image": "trainer:1"}],
+//!     }}},
+//! });
+//! let wrapper = AppWrapper::builder("train").queue("team-a").component(&job).build()?;
+//! assert_eq!(wrapper.expected_pods()?, 4);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod builder;
+pub mod keys;
+pub(crate) mod pod_sets;
+mod pod_template;
+mod settings;
+mod status;
+mod types;
+pub(crate) mod validation;
+
+pub use builder::Builder;
+pub use settings::FaultTolerance;
+pub use status::{AppWrapperStatus, ComponentStatus, ConditionType, Phase};
+pub use types::{AppWrapper, AppWrapperSpec, Component, PodSet, PodSetInfo};
+pub use validation::InvalidAppWrapper;
