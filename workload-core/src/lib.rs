@@ -5,6 +5,7 @@ pub mod admission;
 pub mod crd;
 pub mod duration;
 pub mod kinds;
+pub mod kueue;
 pub mod manifest;
 pub mod names;
 pub mod object;

@@ -23,6 +23,7 @@ mod tests;
 use serde_json::Value;
 
 pub use layout::{CountFactor, LayoutError, LocatedTemplate, PodIndexing, TemplateLayout};
+pub(crate) use table::JOB_INDEX_LABEL;
 
 use crate::object::{ApiResource, Gvk};
 

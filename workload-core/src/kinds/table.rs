@@ -4,6 +4,8 @@ use super::{CountFactor, KnownKind, TemplateLayout};
 use crate::object::ApiResource;
 use crate::path::FieldPath;
 
+pub(crate) const JOB_INDEX_LABEL: &str = "batch.kubernetes.io/job-completion-index";
+
 pub(super) static KINDS: LazyLock<Vec<KnownKind>> = LazyLock::new(|| {
     let kind = |api_version, kind, plural, layouts| KnownKind {
         resource: ApiResource::from_static(api_version, kind, plural),
@@ -97,7 +99,7 @@ fn job(spec: &str) -> TemplateLayout {
             path: path(spec, "parallelism"),
             at_most: Some(path(spec, "completions")),
         }],
-        pod_index_label: Some("batch.kubernetes.io/job-completion-index".to_owned()),
+        pod_index_label: Some(JOB_INDEX_LABEL.to_owned()),
         ..TemplateLayout::default()
     }
 }

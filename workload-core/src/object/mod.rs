@@ -16,4 +16,5 @@ mod patch;
 pub use conditions::{Condition, ConditionStatus, Conditions, whole_seconds};
 pub use identity::{ApiResource, Gvk, ObjectRef};
 pub use metadata::{MetaExt, MetadataOnly, lean_metadata, null_as_default};
+pub(crate) use patch::carry_over;
 pub use patch::{Lossless, merge_patch};

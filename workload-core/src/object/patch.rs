@@ -51,7 +51,7 @@ pub struct Lossless<T> {
     typed: T,
 }
 
-impl<T: Serialize> Lossless<T> {
+impl<T> Lossless<T> {
     /// The JSON that it was decoded from.
     ///
     /// # Errors
@@ -60,7 +60,9 @@ impl<T: Serialize> Lossless<T> {
     pub fn to_json(&self) -> serde_json::Result<Value> {
         serde_json::from_str(self.json.get())
     }
+}
 
+impl<T: Serialize> Lossless<T> {
     /// The original JSON with the changes that turn the decoded object into `edited`.
     ///
     /// # Errors
@@ -85,7 +87,7 @@ impl<T: Serialize> Lossless<T> {
 }
 
 /// Makes to `original` the changes that lead from `before`, its typed form, to `after`.
-fn carry_over(original: &Value, before: &Value, after: &Value) -> Value {
+pub(crate) fn carry_over(original: &Value, before: &Value, after: &Value) -> Value {
     match (original, before, after) {
         _ if before == after => original.clone(),
         (Value::Object(original), Value::Object(before), Value::Object(after)) => {

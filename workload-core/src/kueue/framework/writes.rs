@@ -1,0 +1,231 @@
+//! Every write to an existing Workload.
+
+use k8s_openapi::jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::kueue::keys::{self, condition};
+use crate::kueue::{ReclaimablePods, Workload, WorkloadSpec, WorkloadStatus};
+use crate::names::NameRule;
+use crate::object::{Condition, Conditions, MetaExt, merge_patch};
+use crate::reconcile::{Observed, Ownership, Pinned, Plan, Write};
+
+/// Kueue's scheduler applies under this name too, so what a write leaves out is removed.
+const ADMISSION_MANAGER: &str = "kueue-admission";
+const ADMISSION_CONDITIONS: [&str; 8] = [
+    condition::QUOTA_RESERVED,
+    condition::EVICTED,
+    condition::ADMITTED,
+    condition::REQUEUED,
+    condition::FINISHED,
+    "BlockedOnPreemptionGates",
+    "Preempted",
+    "DeactivationTarget",
+];
+const ADMISSION_FIELDS: [&str; 6] = [
+    "requeueState",
+    "schedulingStats",
+    "clusterName",
+    "nominatedClusterNames",
+    "unhealthyNodes",
+    "preemptionGates",
+];
+
+pub(in crate::kueue) fn remove_finalizer(workload: &Observed<Workload>) -> Option<Write> {
+    let kept: Vec<_> = workload
+        .metadata
+        .finalizers()
+        .iter()
+        .filter(|held| *held != keys::RESOURCE_IN_USE)
+        .collect();
+    let held = workload.metadata.has_finalizer(keys::RESOURCE_IN_USE);
+    held.then(|| Write::patch(workload.pinned(), json!({"metadata": {"finalizers": kept}})))
+}
+
+pub(in crate::kueue) fn take_control(job: &Pinned, workload: &Observed<Workload>) -> Plan {
+    if workload.metadata.is_controlled_by(&job.uid) {
+        return Plan::new();
+    }
+    let others = workload
+        .metadata
+        .owners()
+        .iter()
+        .filter(|owner| owner.uid != job.uid)
+        .cloned();
+    let owners: Vec<_> = others.chain([job.controller_reference()]).collect();
+    let uid = Some(&job.uid).filter(|uid| NameRule::LabelValue.accepts(uid));
+    Plan::new().then(Write::patch(
+        workload.pinned(),
+        json!({"metadata": {"ownerReferences": owners, "labels": {keys::JOB_UID: uid}}}),
+    ))
+}
+
+pub(super) fn change_spec(workload: &Observed<Workload>, spec: &WorkloadSpec) -> Option<Write> {
+    let patch = merge_patch(&json!(workload.spec), &json!(spec))?;
+    Some(Write::patch(workload.pinned(), json!({"spec": patch})))
+}
+
+pub(super) fn finish(
+    workload: &Observed<Workload>,
+    reason: &str,
+    message: &str,
+    now: Timestamp,
+) -> Write {
+    let mut status = workload.status.clone();
+    status.conditions.set(
+        Condition::new(condition::FINISHED, true, reason, message)
+            .observing(workload.metadata.generation),
+        now,
+    );
+    apply_admission(workload, status)
+}
+
+/// Gives back the quota of an evicted Workload. Kueue holds it until this write.
+pub(super) fn release_quota(
+    workload: &Observed<Workload>,
+    eviction: &Condition,
+    now: Timestamp,
+) -> Write {
+    let mut status = WorkloadStatus {
+        admission: None,
+        ..workload.status.clone()
+    };
+    let mut set = |type_, holds: bool, reason: &str, message: &str| {
+        status.conditions.set(
+            Condition::new(type_, holds, reason, message).observing(workload.metadata.generation),
+            now,
+        );
+    };
+    let requeued = matches!(eviction.reason.as_str(), "Preempted" | "NodeFailures");
+    set(
+        condition::REQUEUED,
+        requeued,
+        &eviction.reason,
+        &eviction.message,
+    );
+    set(
+        condition::QUOTA_RESERVED,
+        false,
+        "Pending",
+        &eviction.message,
+    );
+
+    if let Some(admitted) = workload.status.conditions.holding(condition::ADMITTED) {
+        if workload
+            .status
+            .admission_checks
+            .iter()
+            .all(|check| check.state == "Ready")
+        {
+            set(
+                condition::ADMITTED,
+                false,
+                "NoReservation",
+                "No quota is reserved",
+            );
+        } else {
+            set(
+                condition::ADMITTED,
+                false,
+                "NoReservationUnsatisfiedChecks",
+                "No quota is reserved, and a check is not ready",
+            );
+        }
+        let field = workload.api_version.time_run_field();
+        let earlier = status.other.get(field).and_then(Value::as_i64).unwrap_or(0);
+        let this_run = admitted
+            .since()
+            .map_or(0, |since| since.duration_until(now).as_secs().max(0));
+        status.other.insert(
+            field.to_owned(),
+            earlier.saturating_add(this_run).min(i32::MAX.into()).into(),
+        );
+    }
+    apply_admission(workload, status)
+}
+
+fn apply_admission(workload: &Observed<Workload>, mut status: WorkloadStatus) -> Write {
+    let waiting = status.admission.is_none();
+    status.reclaimable_pods.clear();
+    status
+        .conditions
+        .retain(|condition| ADMISSION_CONDITIONS.contains(&condition.type_.as_str()));
+    status.other.retain(|field, value| {
+        let ours = ADMISSION_FIELDS.contains(&field.as_str())
+            || field == workload.api_version.time_run_field()
+            || (field == "resourceRequests" && waiting);
+        ours && *value != json!({})
+    });
+    Write::apply_status(
+        workload.pinned(),
+        ADMISSION_MANAGER,
+        Ownership::Force,
+        json!(status),
+    )
+}
+
+/// Applies all of a manager's conditions, if one of them differs from what is stored.
+pub(super) fn apply_conditions(
+    workload: &Observed<Workload>,
+    manager: &str,
+    wanted: &[Condition],
+    now: Timestamp,
+) -> Option<Write> {
+    let stored = &workload.status.conditions;
+    let is_stored = |new: &Condition| {
+        stored
+            .get(&new.type_)
+            .is_some_and(|old| old.status == new.status && old.reason == new.reason)
+    };
+    if wanted.iter().all(is_stored) {
+        return None;
+    }
+    let mut conditions: Conditions = stored.clone();
+    conditions.retain(|old| wanted.iter().any(|new| new.type_ == old.type_));
+    for new in wanted {
+        conditions.set(new.clone().observing(workload.metadata.generation), now);
+    }
+    Some(Write::apply_status(
+        workload.pinned(),
+        manager,
+        Ownership::Force,
+        json!({"conditions": conditions}),
+    ))
+}
+
+/// Applies the counts that Kueue would accept, if they differ from those stored. A refused write
+/// would be retried for ever, and hold up an eviction.
+pub(super) fn apply_reclaimable(
+    workload: &Observed<Workload>,
+    reported: &[ReclaimablePods],
+) -> Option<Write> {
+    let stored = &workload.status.reclaimable_pods;
+    let count_in = |list: &[ReclaimablePods], name: &str| {
+        list.iter()
+            .find(|pods| pods.name == name)
+            .map_or(0, |pods| pods.count)
+    };
+    let accepted = workload.spec.pod_sets.iter().map(|set| {
+        let floor = if workload.is_reserved() {
+            count_in(stored, &set.name)
+        } else {
+            0
+        };
+        ReclaimablePods::new(
+            &set.name,
+            count_in(reported, &set.name).min(set.count).max(floor),
+        )
+    });
+    let mut accepted: Vec<_> = accepted.collect();
+    let changed = accepted
+        .iter()
+        .any(|pods| pods.count != count_in(stored, &pods.name));
+    accepted.retain(|pods| pods.count > 0);
+    changed.then(|| {
+        Write::apply_status(
+            workload.pinned(),
+            "kueue-reclaimable-pods",
+            Ownership::Force,
+            json!({"reclaimablePods": accepted}),
+        )
+    })
+}

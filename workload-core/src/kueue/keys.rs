@@ -1,0 +1,67 @@
+//! The labels, annotations, finalizers and conditions that Kueue and its integrations agree on.
+
+/// Job label: the LocalQueue.
+pub const QUEUE_NAME: &str = "kueue.x-k8s.io/queue-name";
+/// Job label: the WorkloadPriorityClass.
+pub const PRIORITY_CLASS: &str = "kueue.x-k8s.io/priority-class";
+/// Job label: a Workload to adopt instead of creating one.
+pub const PREBUILT_WORKLOAD: &str = "kueue.x-k8s.io/prebuilt-workload-name";
+/// Job label: the seconds that the job may run for.
+pub const MAX_EXECUTION_TIME: &str = "kueue.x-k8s.io/max-exec-time-seconds";
+/// The prefix of job annotations that are copied to the Workload for provisioning requests.
+pub const PROVISIONING_PREFIX: &str = "provreq.kueue.x-k8s.io/";
+
+/// Workload label: the UID of its job.
+pub const JOB_UID: &str = "kueue.x-k8s.io/job-uid";
+/// The finalizer that keeps a Workload until its job has been dealt with.
+pub const RESOURCE_IN_USE: &str = "kueue.x-k8s.io/resource-in-use";
+/// The name of a job's only pod set.
+pub const MAIN_POD_SET: &str = "main";
+
+/// Label of a started pod: its pod set.
+pub const POD_SET: &str = "kueue.x-k8s.io/podset";
+/// Label of a started pod: its LocalQueue.
+pub const LOCAL_QUEUE_NAME: &str = "kueue.x-k8s.io/local-queue-name";
+/// Label of a started pod: its ClusterQueue.
+pub const CLUSTER_QUEUE_NAME: &str = "kueue.x-k8s.io/cluster-queue-name";
+/// Annotation of a started pod: its Workload.
+pub const WORKLOAD: &str = "kueue.x-k8s.io/workload";
+/// The scheduling gate that Kueue removes once it has placed a pod.
+pub const TOPOLOGY_GATE: &str = "kueue.x-k8s.io/topology";
+
+/// Template annotation: the topology level that all pods must share.
+pub const REQUIRED_TOPOLOGY: &str = "kueue.x-k8s.io/podset-required-topology";
+/// Template annotation: the topology level that all pods should share.
+pub const PREFERRED_TOPOLOGY: &str = "kueue.x-k8s.io/podset-preferred-topology";
+/// Template annotation: whether pods may be placed anywhere.
+pub const UNCONSTRAINED_TOPOLOGY: &str = "kueue.x-k8s.io/podset-unconstrained-topology";
+/// Template annotation: the topology level that the pods of each slice must share.
+pub const SLICE_TOPOLOGY: &str = "kueue.x-k8s.io/podset-slice-required-topology";
+/// Template annotation: the number of pods in a slice.
+pub const SLICE_SIZE: &str = "kueue.x-k8s.io/podset-slice-size";
+/// Template annotation: names the pod sets that are placed together.
+pub const POD_SET_GROUP: &str = "kueue.x-k8s.io/podset-group-name";
+
+/// Job annotation: the least parallelism that the Job accepts.
+pub const JOB_MIN_PARALLELISM: &str = "kueue.x-k8s.io/job-min-parallelism";
+/// Job annotation: whether `completions` follows `parallelism` under partial admission.
+pub const JOB_COMPLETIONS_EQUAL_PARALLELISM: &str =
+    "kueue.x-k8s.io/job-completions-equal-parallelism";
+/// Job annotation: set while a stop is under way.
+pub const STOPPING: &str = "kueue.x-k8s.io/stopping";
+
+/// The types of a Workload's conditions.
+pub mod condition {
+    /// Quota is held for it.
+    pub const QUOTA_RESERVED: &str = "QuotaReserved";
+    /// It has quota and has passed all checks, so its job may start.
+    pub const ADMITTED: &str = "Admitted";
+    /// Its job must stop.
+    pub const EVICTED: &str = "Evicted";
+    /// After an eviction, whether it is back in its queue.
+    pub const REQUEUED: &str = "Requeued";
+    /// Its job is done.
+    pub const FINISHED: &str = "Finished";
+    /// All of its pods are ready or have succeeded.
+    pub const PODS_READY: &str = "PodsReady";
+}

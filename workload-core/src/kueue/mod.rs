@@ -1,0 +1,49 @@
+//! Let [Kueue](https://kueue.sigs.k8s.io) queue, admit and preempt any kind of job.
+//!
+//! Kueue decides on [`Workload`]s. An *integration* makes a Workload for each job, starts the job
+//! when that is admitted, stops it when that is evicted, and reports when it is done. Here that is a
+//! [`JobReconciler`], with two [`JobWebhook`]s that see to it that no job starts before its turn.
+//! All three take a [`JobKind`]:
+//!
+//! | Your job is | Its kind is |
+//! |---|---|
+//! | a type of your own | [`JobKind::new`], once it implements [`GenericJob`] |
+//! | any custom resource | [`JobKind::declared`], from a [`JobDescription`] of where its fields are |
+//! | a `batch/v1` Job | [`JobKind::batch`] |
+//! | several objects | an [`Integration`](composable::Integration) of your own |
+//!
+//! ```
+//! use workload_core::kueue::{JobKind, JobReconciler, JobWebhook, Options};
+//! use workload_core::reconcile::Reconciler;
+//!
+//! let options = Options::new().wait_for_pods_ready();
+//! let reconciler = JobReconciler::new(JobKind::batch(), options.clone());
+//! let defaulting = JobWebhook::defaulting(JobKind::batch(), options.clone());
+//! let validating = JobWebhook::validating(JobKind::batch(), options);
+//! assert_eq!(reconciler.declare().name(), "kueue-job");
+//! ```
+//!
+//! Names, labels, hashes and field managers are those of Kueue v0.17, so its own integration for a
+//! kind and this one can take over each other's jobs. Run only one of them at a time.
+
+mod api;
+mod batch;
+pub mod composable;
+mod error;
+mod framework;
+mod job;
+pub mod keys;
+mod naming;
+mod options;
+mod podset;
+mod webhook;
+
+pub use api::*;
+pub use batch::BatchJob;
+pub use error::JobError;
+pub use framework::{JobReconciler, JobSnapshot};
+pub use job::{Completion, GenericJob, JobKind, StopReason};
+pub use naming::WorkloadName;
+pub use options::Options;
+pub use podset::{PodSet, PodSetInfo, TopologyRequest};
+pub use webhook::JobWebhook;

@@ -1,0 +1,224 @@
+//! Defaulting and validation of jobs.
+
+pub(super) mod labels;
+#[cfg(test)]
+mod tests;
+
+use async_trait::async_trait;
+use serde_json::{Value, json};
+
+use self::labels::{DefaultQueues, Side};
+use super::framework::check_pod_sets;
+use super::framework::scope::{Scope, queue_name};
+use super::podset::topology;
+use super::{GenericJob, JobError, JobKind, Options, PodSetInfo, keys};
+use crate::admission::{FieldError, Operation, Phase, Request, Response, Route, Webhook};
+use crate::object::{MetaExt, MetadataOnly, carry_over};
+use crate::reconcile::{Declaration, ReadError, Reader};
+
+/// One of the two admission webhooks of a kind of job.
+///
+/// Without the defaulting one, a job that is not created suspended runs for a moment before the
+/// reconciler stops it.
+#[derive(Debug)]
+pub struct JobWebhook<J> {
+    phase: Phase,
+    kind: JobKind<J>,
+    scope: Scope,
+    default_queues: DefaultQueues,
+}
+
+impl<J: GenericJob> JobWebhook<J> {
+    /// Suspends a new job that is to be queued. If it names no queue and its namespace has a
+    /// LocalQueue called `default`, it is put in that one.
+    pub fn defaulting(kind: JobKind<J>, options: Options) -> Self {
+        Self::new(Phase::Mutating, kind, options)
+    }
+
+    /// Refuses malformed Kueue labels and annotations, changes to them that a running job cannot
+    /// take, and whatever [`GenericJob::validate`] finds.
+    pub fn validating(kind: JobKind<J>, options: Options) -> Self {
+        Self::new(Phase::Validating, kind, options)
+    }
+
+    fn new(phase: Phase, kind: JobKind<J>, options: Options) -> Self {
+        let default_queues = DefaultQueues::new(options.version);
+        Self {
+            phase,
+            scope: Scope::new(options, kind.resource()),
+            kind,
+            default_queues,
+        }
+    }
+
+    async fn default(
+        &self,
+        request: &Request,
+        cluster: &Reader<'_>,
+    ) -> Result<Response, ReadError> {
+        let (before, mut metadata) = (
+            request.object::<Value>()?,
+            request.object::<MetadataOnly>()?.metadata,
+        );
+        let namespace = &request.namespace;
+        let mut after = before.clone();
+        if queue_name(&metadata).is_empty() {
+            // Nothing would ever start a job that was held back in such a namespace.
+            if !self.scope.manages_namespace(namespace, cluster).await? {
+                return Ok(Response::allowed());
+            }
+            let owned = metadata
+                .controller()
+                .is_some_and(|owner| self.scope.options.is_queued(owner));
+            if !owned && self.default_queues.exists_in(namespace, cluster)? {
+                metadata.labels.get_or_insert_default().insert(
+                    keys::QUEUE_NAME.to_owned(),
+                    labels::DEFAULT_QUEUE.to_owned(),
+                );
+                json_patch::merge(
+                    &mut after,
+                    &json!({"metadata": {"labels": metadata.labels}}),
+                );
+            }
+        }
+        if !self.scope.wants_queueing(&metadata) {
+            return Ok(Response::allowed());
+        }
+        let job = match self.kind.decode(&after) {
+            Ok(job) if job.skip() => return Ok(Response::allowed()),
+            Ok(job) => job,
+            Err(error) => return Ok(denied(&error)),
+        };
+        if !job.is_top_level() {
+            match self
+                .scope
+                .queued_ancestor(&metadata, namespace, cluster)
+                .await?
+            {
+                Ok(None) => {}
+                Ok(Some(_)) => return Ok(Response::allowed()),
+                Err(error) => {
+                    return Ok(Response::validated([FieldError::invalid(
+                        "metadata.ownerReferences",
+                        error,
+                    )]));
+                }
+            }
+        }
+        let mut suspended = job.clone();
+        suspended.suspend();
+        Ok(
+            match (serde_json::to_value(job), serde_json::to_value(suspended)) {
+                (Ok(job), Ok(suspended)) => {
+                    Response::mutated(&before, &carry_over(&after, &job, &suspended))
+                }
+                (Err(error), _) | (_, Err(error)) => {
+                    Response::validated([FieldError::internal("", error)])
+                }
+            },
+        )
+    }
+
+    fn validate(&self, request: &Request, cluster: &Reader<'_>) -> Result<Response, ReadError> {
+        let metadata = request.object::<MetadataOnly>()?.metadata;
+        let old_metadata = request
+            .old_object::<MetadataOnly>()?
+            .map(|old| old.metadata);
+        // A job that is going must be able to lose its finalizers, whatever else is wrong with it.
+        if metadata.deletion_timestamp.is_some() {
+            return Ok(Response::allowed());
+        }
+        let mut errors = labels::validate(&metadata);
+        if !self.scope.wants_queueing(&metadata)
+            && !old_metadata
+                .as_ref()
+                .is_some_and(|old| self.scope.wants_queueing(old))
+        {
+            return Ok(Response::validated(errors));
+        }
+        let job = match self.kind.decode(&request.object()?) {
+            Ok(job) => job,
+            Err(error) => return Ok(denied(&error)),
+        };
+        let old_job = request
+            .old_object()?
+            .and_then(|old| self.kind.decode(&old).ok());
+        if let Some(old_metadata) = &old_metadata {
+            let old = Side {
+                metadata: old_metadata,
+                suspended: old_job.as_ref().is_none_or(J::is_suspended),
+            };
+            let new = Side {
+                metadata: &metadata,
+                suspended: job.is_suspended(),
+            };
+            errors.extend(labels::validate_update(
+                &old,
+                &new,
+                self.default_queues.exists_in(&request.namespace, cluster)?,
+            ));
+        }
+        errors.extend(job.validate(old_job.as_ref()));
+        // An update is refused only for faults that it brings in; else the job could never be stopped.
+        if old_job.is_none_or(|old| pod_set_faults(&old).is_empty()) {
+            errors.extend(pod_set_faults(&job));
+        }
+        Ok(Response::validated(errors))
+    }
+}
+
+fn denied(error: &JobError) -> Response {
+    Response::validated([FieldError::invalid("", error)])
+}
+
+fn pod_set_faults(job: &impl GenericJob) -> Vec<FieldError> {
+    let sets = match job
+        .pod_sets()
+        .and_then(|sets| check_pod_sets(&sets).map(|()| sets))
+    {
+        Ok(sets) => sets,
+        Err(error) => return vec![FieldError::invalid("spec", error)],
+    };
+    let faults = sets.iter().flat_map(|set| {
+        let path = format!("podSets[{}].template.metadata.annotations", set.name);
+        topology::validate(
+            &PodSetInfo::of(set).unwrap_or_default().annotations,
+            &path,
+            Some(set.count),
+        )
+    });
+    faults.collect()
+}
+
+#[async_trait]
+impl<J: GenericJob> Webhook for JobWebhook<J> {
+    fn route(&self) -> Route {
+        let resource = self.kind.resource().clone();
+        match self.phase {
+            Phase::Mutating => Route::mutating(resource, [Operation::Create]),
+            Phase::Validating => {
+                Route::validating(resource, [Operation::Create, Operation::Update])
+            }
+        }
+    }
+
+    fn declare(&self) -> Declaration {
+        let declaration = self
+            .default_queues
+            .declare(Declaration::new(self.route().path));
+        match self.phase {
+            Phase::Mutating => self.scope.declare(declaration),
+            Phase::Validating => declaration,
+        }
+    }
+
+    async fn review(&self, request: &Request, cluster: &Reader<'_>) -> Result<Response, ReadError> {
+        match (self.phase, request.operation) {
+            (Phase::Mutating, Operation::Create) => self.default(request, cluster).await,
+            (Phase::Validating, Operation::Create | Operation::Update) => {
+                self.validate(request, cluster)
+            }
+            _ => Ok(Response::allowed()),
+        }
+    }
+}
