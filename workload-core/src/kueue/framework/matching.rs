@@ -67,11 +67,11 @@ impl<J: ComposableJob> Pass<'_, J> {
             }
             _ if self.job.finished().is_some() => plan = plan.and(self.finalize()?),
             _ => {
-                plan = plan.and(self.stop(;
+                plan = plan.and(self.stop(
                     None,
                     StopReason::NoMatchingWorkload,
                     "The prebuilt Workload is missing or does not fit",
-                )?)
+                )?);
             }
         }
         match free {

@@ -182,7 +182,10 @@ impl<I: Integration> Reconciler for JobReconciler<I> {
         Ok(JobSnapshot(
             match self.integration.load(key, cluster, &self.workloads)? {
                 Loaded::Ignored => Situation::Unmanaged,
-                Loaded::Malformed { object, error } => Situation::Malformed { object, error: *error },
+                Loaded::Malformed { object, error } => Situation::Malformed {
+                    object,
+                    error: *error,
+                },
                 Loaded::Gone { job, workloads } => Situation::Gone { job, workloads },
                 Loaded::Present { job, workloads } => self.situate(job, workloads, cluster).await?,
             },
