@@ -12,3 +12,4 @@ pub mod object;
 pub mod path;
 pub mod reconcile;
 pub mod resources;
+pub mod session;

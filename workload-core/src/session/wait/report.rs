@@ -1,0 +1,91 @@
+//! What a wait tells its caller.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::object::ObjectRef;
+use crate::session::{Obstacle, Phase, PodSummary, ReadyCount};
+
+/// How far a wait has come.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[doc(alias = "PodReadinessProgress")]
+#[non_exhaustive]
+pub struct Progress {
+    /// The pod's phase. For a set of pods, `Running` if any runs and `Pending` otherwise.
+    pub phase: Phase,
+    /// Containers for one pod, and pods for a set. There, a pod that has succeeded counts as ready
+    /// and a missing one counts in the total.
+    pub count: ReadyCount,
+    /// What is being waited for, or `-`.
+    pub reason: String,
+}
+
+impl fmt::Display for Progress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}, {} ready", self.phase, self.count)?;
+        if self.reason == "-" {
+            Ok(())
+        } else {
+            write!(f, ", {}", self.reason)
+        }
+    }
+}
+
+/// Why a wait ran out of time. It displays as a short report, one cause to a line.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stall {
+    /// What was waited for.
+    pub workload: ObjectRef,
+    /// The timeout.
+    pub waited: Duration,
+    /// The last progress; `None` if the pods could never be listed.
+    pub progress: Option<Progress>,
+    /// How many pods the workload should have.
+    pub expected: u32,
+    /// How many of them do not exist, by role. The empty role stands for none or any.
+    pub missing: Vec<(String, u32)>,
+    /// Each pod that is not ready, by name, the gravest obstacles first.
+    pub unready: Vec<(String, Obstacle)>,
+    /// Other causes: an unfinished rollout, a suspended workload, a failing connection.
+    pub notes: Vec<String>,
+}
+
+/// How many unready pods are displayed.
+const SHOWN: usize = 10;
+
+impl Stall {
+    pub(super) fn list_unready<'a>(&mut self, pods: impl IntoIterator<Item = &'a PodSummary>) {
+        let named = |pod: &PodSummary| Some((pod.name.clone(), pod.obstacle.as_deref()?.clone()));
+        self.unready = pods.into_iter().filter_map(named).collect();
+        self.unready.sort_by_key(|(_, obstacle)| obstacle.kind);
+    }
+}
+
+impl fmt::Display for Stall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} was not ready within {:?}",
+            self.workload, self.waited
+        )?;
+        if let Some(progress) = &self.progress {
+            write!(f, " ({progress})")?;
+        }
+        for (role, count) in &self.missing {
+            write!(f, "\n  missing: {count} of {} expected pods", self.expected)?;
+            if !role.is_empty() {
+                write!(f, ", of role {role}")?;
+            }
+        }
+        for (name, obstacle) in self.unready.iter().take(SHOWN) {
+            write!(f, "\n  pod {name} is {obstacle}")?;
+        }
+        if let more @ 1.. = self.unready.len().saturating_sub(SHOWN) {
+            write!(f, "\n  and {more} more pods are not ready")?;
+        }
+        self.notes
+            .iter()
+            .try_for_each(|note| write!(f, "\n  {note}"))
+    }
+}

@@ -1,0 +1,83 @@
+//! What the workload object says about its pods.
+
+use serde_json::Value;
+
+use crate::object::Gvk;
+use crate::session::prepare::{items, text};
+
+/// The default stands for a workload that the client does not report.
+#[derive(Default)]
+pub(super) struct WorkloadState {
+    pub(super) uid: Option<String>,
+    /// Why the rollout is not done.
+    pub(super) rollout: Option<String>,
+    pub(super) failure: Option<String>,
+    pub(super) complete: bool,
+    /// Why pods may be missing.
+    pub(super) notes: Vec<String>,
+}
+
+impl WorkloadState {
+    pub(super) fn read(gvk: &Gvk, object: Option<&Value>) -> Self {
+        let Some(object) = object else {
+            return Self {
+                rollout: has_rollout(gvk).then(|| "there is no rollout".to_owned()),
+                notes: vec![format!("the {} does not exist", gvk.kind())],
+                ..Self::default()
+            };
+        };
+        let holds = |kind: &str| {
+            let conditions = items(&object["status"]["conditions"]);
+            let found = conditions
+                .iter()
+                .find(|c| c["type"] == kind && c["status"] == "True")?;
+            Some(format!(
+                "{}: {}",
+                text(found, "/reason"),
+                text(found, "/message")
+            ))
+        };
+        let suspended = ["/spec/suspend", "/spec/runPolicy/suspend"]
+            .iter()
+            .any(|field| object.pointer(field) == Some(&Value::Bool(true)));
+        let suspended = suspended.then(|| format!("the {} is suspended", gvk.kind()));
+        Self {
+            uid: object["metadata"]["uid"].as_str().map(str::to_owned),
+            rollout: has_rollout(gvk).then(|| pending_rollout(object)).flatten(),
+            failure: holds("Failed"),
+            complete: holds("Complete").or_else(|| holds("Succeeded")).is_some(),
+            notes: suspended
+                .into_iter()
+                .chain(holds("ReplicaFailure"))
+                .collect(),
+        }
+    }
+
+    /// Whether this state could end the wait, wrongly, if it were judged with pods seen earlier.
+    pub(super) fn supersedes(&self, earlier: &Self) -> bool {
+        self.uid != earlier.uid
+            || (self.rollout.is_none() && earlier.rollout.is_some())
+            || (self.failure.is_some() && earlier.failure.is_none())
+    }
+}
+
+pub(super) fn has_rollout(gvk: &Gvk) -> bool {
+    gvk.group() == "apps" && matches!(gvk.kind(), "Deployment" | "StatefulSet")
+}
+
+fn pending_rollout(object: &Value) -> Option<String> {
+    let number = |field| object.pointer(field).and_then(Value::as_i64).unwrap_or(0);
+    let generation = number("/metadata/generation");
+    if number("/status/observedGeneration") < generation {
+        return Some(format!(
+            "the controller has not yet seen generation {generation}"
+        ));
+    }
+    let updates_only_some = text(object, "/spec/updateStrategy/type") == "OnDelete"
+        || number("/spec/updateStrategy/rollingUpdate/partition") > 0;
+    let updated = number("/status/updatedReplicas");
+    // The spec counts too: a new object reports 0 of 0 before it has made any pod.
+    let replicas = number("/status/replicas").max(number("/spec/replicas"));
+    (!updates_only_some && updated != replicas)
+        .then(|| format!("the rollout has updated {updated} of {replicas} pods"))
+}

@@ -1,0 +1,131 @@
+//! The decision of what to do about a live object.
+
+use serde_json::Value;
+use workload_core::session::ApplyStep::{AwaitDeletion, Create, Delete, Keep, ServerSideApply};
+use workload_core::session::{ApplyStep, DIGEST_ANNOTATION, Desired, Error, Keys, OnChange};
+
+use crate::support::{DELETING, assert_says, merged, yaml};
+
+fn desired(api_version: &str, kind: &str, patch: &str) -> Desired {
+    let object = yaml(&format!(
+        "{{apiVersion: {api_version}, kind: {kind}, spec: {{a: 1}}, metadata: {{name: x, \
+         labels: {{okdev.io/session: demo}}, annotations: {{okdev.io/last-applied-spec-sha256: h}}}}}}"
+    ));
+    Desired::new(patched(&object, patch), "work", &Keys::default()).unwrap()
+}
+
+fn patched(object: &Value, patch: &str) -> Value {
+    merged(object.clone(), &yaml(&format!("{{{patch}}}")))
+}
+
+/// Decides against a live object that is the desired one plus a patch.
+fn against(desired: &Desired, patch: &str, on_change: OnChange) -> Result<ApplyStep, Error> {
+    desired.decide(Some(&patched(desired.object(), patch)), on_change)
+}
+
+#[test]
+fn running_work_is_kept_refused_or_replaced() {
+    for (version, kind) in [
+        ("v1", "Pod"),
+        ("batch/v1", "Job"),
+        ("kubeflow.org/v1", "PyTorchJob"),
+    ] {
+        let ours = desired(version, kind, "");
+        assert_eq!(ours.decide(None, OnChange::Refuse).unwrap(), Create);
+        let defaulted = "spec: {b: 2}, metadata: {annotations: {okdev.io/last-attach: now}}";
+        assert_eq!(against(&ours, defaulted, OnChange::Replace).unwrap(), Keep);
+        assert_eq!(
+            against(&ours, DELETING, OnChange::Refuse).unwrap(),
+            AwaitDeletion
+        );
+
+        let edited = desired(version, kind, "spec: {a: 2}");
+        let live = Some(ours.object());
+        assert!(matches!(
+            edited.decide(live, OnChange::Refuse),
+            Err(Error::Changed(_))
+        ));
+        assert_eq!(edited.decide(live, OnChange::Replace).unwrap(), Delete);
+
+        let finished = against(&ours, "status: {phase: Failed}", OnChange::Refuse).unwrap();
+        assert_eq!(finished, if kind == "Pod" { Delete } else { Keep });
+    }
+}
+
+#[test]
+fn without_a_digest_the_callers_hashes_are_compared() {
+    let ours = desired("v1", "Pod", "");
+    let hash = |value| {
+        let patch = format!(
+            "metadata: {{annotations: {{{DIGEST_ANNOTATION}: null, okdev.io/last-applied-spec-sha256: {value}}}}}"
+        );
+        against(&ours, &patch, OnChange::Replace).unwrap()
+    };
+    assert_eq!(
+        [hash("h"), hash("other"), hash("null")],
+        [Keep, Delete, Delete]
+    );
+}
+
+#[test]
+fn an_object_of_another_session_or_of_none_is_never_touched() {
+    for ours in [
+        desired("v1", "Pod", ""),
+        desired("apps/v1", "Deployment", ""),
+    ] {
+        for theirs in ["other", "null"] {
+            let patch = format!(
+                "status: {{phase: Failed}}, metadata: {{labels: {{okdev.io/session: {theirs}}}}}"
+            );
+            assert!(matches!(
+                against(&ours, &patch, OnChange::Replace),
+                Err(Error::ForeignObject { .. })
+            ));
+        }
+    }
+}
+
+#[test]
+fn other_kinds_are_applied_unless_we_still_manage_every_field() {
+    let ours = desired("x.test/v1", "X", "");
+    assert_eq!(
+        ours.decide(None, OnChange::Refuse).unwrap(),
+        ServerSideApply
+    );
+    let managing = |spec, value| {
+        let patch = format!(
+            "spec: {{a: {value}}}, metadata: {{managedFields: [{{operation: Apply, fieldsV1: {{'f:spec': {spec}, \
+             'f:metadata': {{'f:labels': {{'f:okdev.io/session': {{}}}}, 'f:annotations': \
+             {{'f:{DIGEST_ANNOTATION}': {{}}, 'f:okdev.io/last-applied-spec-sha256': {{}}}}}}}}}}]}}"
+        );
+        against(&ours, &patch, OnChange::Refuse).unwrap()
+    };
+    assert_eq!(managing("{'f:a': {}}", "'1'"), Keep);
+    assert_eq!(managing("{}", "1"), Keep);
+    assert_eq!(managing("{}", "2"), ServerSideApply);
+    assert_eq!(managing("{'f:b': {}}", "1"), ServerSideApply);
+}
+
+#[test]
+fn an_exported_object_is_the_same_as_its_manifest() {
+    let exported = format!(
+        "metadata: {{namespace: old, uid: u, resourceVersion: '7', managedFields: [], annotations: {{{DIGEST_ANNOTATION}: d}}}}"
+    );
+    assert_eq!(
+        desired("v1", "Pod", &exported).object(),
+        desired("v1", "Pod", "").object()
+    );
+}
+
+#[test]
+fn a_secret_gets_no_digest_and_a_namespace_must_be_a_name() {
+    let secret = desired("v1", "Secret", "");
+    assert_eq!(
+        secret.object()["metadata"]["annotations"].get(DIGEST_ANNOTATION),
+        None
+    );
+    assert_says(
+        Desired::new(secret.object().clone(), "a/b", &Keys::default()),
+        &["namespace \"a/b\""],
+    );
+}

@@ -1,0 +1,13 @@
+//! The session runtimes, through their public API and the mock clients.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod apply;
+mod cases;
+mod naming;
+mod pods;
+mod prepare;
+mod runtimes;
+mod support;
+mod templates;
+mod wait;
