@@ -1,4 +1,6 @@
 //! The kube-rs adapter of the workload crates: client, operator runner and webhook server.
 
-#[allow(dead_code)]
+mod client;
 mod discovery;
+
+pub use client::SessionClient;

@@ -1,0 +1,178 @@
+//! Performs what [`Desired::decide`] asks for.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures_util::StreamExt;
+use kube::core::params::{Patch, PatchParams, PostParams};
+use serde_json::Value;
+use tokio::time::{Instant, timeout};
+use workload_core::manifest;
+use workload_core::session::{Applied, ApplyClient, ApplyStep, Desired, Error, Keys};
+
+use super::SessionClient;
+use super::follow::Change;
+use super::request::{Backoff, Located, meta};
+
+/// How often an object is read again after losing a race.
+const ATTEMPTS: u32 = 8;
+/// How long an unknown kind is given to appear. A CRD is served a moment after it is created.
+const NEW_KIND_PATIENCE: Duration = Duration::from_secs(5);
+
+#[async_trait]
+impl ApplyClient for SessionClient {
+    async fn apply(&self, desired: &Desired) -> Result<Applied, Error> {
+        let started = Instant::now();
+        let mut backoff = Backoff::default();
+        let (mut lost_races, mut deleted) = (0, false);
+        loop {
+            match self.attempt(desired, &mut deleted).await {
+                Ok(Some(Applied::Created)) if deleted => return Ok(Applied::Replaced),
+                Ok(Some(applied)) => return Ok(applied),
+                Err(Error::UnservedKind(_)) if started.elapsed() < NEW_KIND_PATIENCE => {}
+                Ok(None) | Err(Error::Contended(_)) if lost_races < ATTEMPTS => lost_races += 1,
+                Ok(None) => return Err(Error::Contended(desired.reference().clone())),
+                Err(error) => return Err(error),
+            }
+            backoff.pause().await;
+        }
+    }
+}
+
+impl SessionClient {
+    /// Applies every object of a YAML or JSON stream or `List`, in order, and says what became of
+    /// each. `name` says in errors where the manifest came from, and `keys` which label holds the
+    /// session.
+    ///
+    /// # Errors
+    ///
+    /// If any object is malformed, nothing is sent. Otherwise it stops at the first that fails.
+    pub async fn apply_manifest(
+        &self,
+        namespace: &str,
+        name: &str,
+        manifest: &[u8],
+        keys: &Keys,
+    ) -> Result<Vec<Applied>, Error> {
+        let check = |(object, number): (Value, usize)| {
+            Desired::new(object, namespace, keys).map_err(|mut error| {
+                if let Error::Field { manifest, .. } = &mut error {
+                    *manifest = format!("{name}, object {number}");
+                }
+                error
+            })
+        };
+        let objects = manifest::parse(name, manifest)?.into_iter().zip(1..);
+        let mut outcomes = Vec::new();
+        for desired in objects.map(check).collect::<Result<Vec<_>, _>>()? {
+            outcomes.push(self.apply(&desired).await?);
+        }
+        Ok(outcomes)
+    }
+
+    /// Looks once and acts on it. `None` means that the old object is gone: look again.
+    async fn attempt(
+        &self,
+        desired: &Desired,
+        deleted: &mut bool,
+    ) -> Result<Option<Applied>, Error> {
+        let at = self.locate(desired.reference()).await?;
+        let live = self.find(&at).await?;
+        let uid = live.as_ref().map_or("", |live| meta(live, "uid"));
+        match desired.decide(live.as_ref(), self.on_change)? {
+            ApplyStep::Keep => return Ok(Some(Applied::Unchanged)),
+            ApplyStep::Create => {
+                self.create(&at, desired, PostParams::default()).await?;
+                return Ok(Some(Applied::Created));
+            }
+            ApplyStep::ServerSideApply => {
+                return self.patch(&at, desired, live.as_ref()).await.map(Some);
+            }
+            ApplyStep::Delete => {
+                // A dry run is validated before it meets the taken name, so running work is not
+                // given up for a manifest that the server would reject.
+                let dry_run = PostParams {
+                    dry_run: true,
+                    field_manager: None,
+                };
+                if let Err(rejected @ Error::Rejected { .. }) =
+                    self.create(&at, desired, dry_run).await
+                {
+                    return Err(rejected);
+                }
+                match self.send_delete(&at, Some(uid)).await {
+                    Ok(()) | Err(Error::NotFound(_)) => *deleted = true,
+                    Err(error) => return Err(error),
+                }
+            }
+            ApplyStep::AwaitDeletion => {}
+        }
+        let waited = self.deletion_timeout;
+        let gone = timeout(waited, self.await_deletion(&at, uid)).await;
+        gone.map_err(|_| Error::DeletionTimedOut {
+            object: at.object.clone(),
+            waited,
+        })??;
+        Ok(None)
+    }
+
+    async fn create(
+        &self,
+        at: &Located,
+        desired: &Desired,
+        mut params: PostParams,
+    ) -> Result<(), Error> {
+        params.field_manager = Some(self.field_manager.clone());
+        let request = at
+            .collection
+            .create(&params, desired.object().to_string().into_bytes());
+        let created = self.send::<Value>(request).await;
+        created
+            .map(drop)
+            .map_err(|failure| self.explain("create", at, failure))
+    }
+
+    async fn patch(
+        &self,
+        at: &Located,
+        desired: &Desired,
+        live: Option<&Value>,
+    ) -> Result<Applied, Error> {
+        // The version ties the write to the object whose session was checked. With no object, the
+        // server creates one whatever the version, and answers 409 if another has appeared since.
+        let version = live.map_or("1", |live| meta(live, "resourceVersion"));
+        let mut object = desired.object().clone();
+        if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+            metadata.insert("resourceVersion".to_owned(), version.into());
+            if at.object.namespace.is_empty() {
+                metadata.remove("namespace");
+            }
+        }
+        let params = PatchParams::apply(&self.field_manager).force();
+        let request = at
+            .collection
+            .patch(&at.object.name, &params, &Patch::Apply(object));
+        let stored: Value = self
+            .send(request)
+            .await
+            .map_err(|failure| self.explain("apply", at, failure))?;
+        Ok(match live {
+            None => Applied::Created,
+            Some(_) if meta(&stored, "resourceVersion") == version => Applied::Unchanged,
+            Some(_) => Applied::Updated,
+        })
+    }
+
+    async fn await_deletion(&self, at: &Located, uid: &str) -> Result<(), Error> {
+        let mut changes = pin!(self.follow_object(&at.object));
+        while let Some(change) = changes.next().await {
+            match change? {
+                Change::Listed(objects) if !objects.iter().any(|o| meta(o, "uid") == uid) => break,
+                Change::Deleted(_) => break,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,58 @@
+use async_trait::async_trait;
+use kube::core::params::{DeleteParams, Preconditions};
+use serde_json::Value;
+use workload_core::object::ObjectRef;
+use workload_core::session::{DeleteClient, DeleteOptions, Error, IfMissing};
+
+use super::SessionClient;
+use super::request::{Located, meta};
+
+#[async_trait]
+impl DeleteClient for SessionClient {
+    async fn delete_by_ref(
+        &self,
+        object: &ObjectRef,
+        options: &DeleteOptions,
+    ) -> Result<(), Error> {
+        let at = self.locate(object).await?;
+        let outcome = if options.is_conditional() {
+            self.delete_if_permitted(&at, options).await
+        } else {
+            self.send_delete(&at, None).await
+        };
+        match outcome {
+            Err(Error::NotFound(_)) if options.if_missing() == IfMissing::Ignore => Ok(()),
+            outcome => outcome,
+        }
+    }
+}
+
+impl SessionClient {
+    async fn delete_if_permitted(
+        &self,
+        at: &Located,
+        options: &DeleteOptions,
+    ) -> Result<(), Error> {
+        let live = self
+            .find(at)
+            .await?
+            .ok_or_else(|| Error::NotFound(at.object.clone()))?;
+        options.permit(&at.object, &live)?;
+        self.send_delete(at, Some(meta(&live, "uid"))).await
+    }
+
+    /// Without a propagation policy, the server would orphan a Job's pods.
+    pub(super) async fn send_delete(&self, at: &Located, uid: Option<&str>) -> Result<(), Error> {
+        let mut params = DeleteParams::background();
+        params.preconditions = uid.map(|uid| Preconditions {
+            uid: Some(uid.to_owned()),
+            resource_version: None,
+        });
+        let answer = self
+            .send::<Value>(at.collection.delete(&at.object.name, &params))
+            .await;
+        answer
+            .map(drop)
+            .map_err(|failure| self.explain("delete", at, failure))
+    }
+}

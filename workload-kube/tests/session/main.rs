@@ -1,0 +1,10 @@
+//! `SessionClient` and the `session` example, on a real control plane.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod apply;
+mod delete;
+mod example;
+mod faults;
+mod support;
+mod wait;
