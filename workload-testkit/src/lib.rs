@@ -1,4 +1,59 @@
 //! A real local Kubernetes control plane, an in-memory cluster with faults, and conformance checks.
+//!
+//! One call gives a test etcd, kube-apiserver, kube-controller-manager and kube-scheduler on
+//! loopback, with simulated nodes. The programs are downloaded on first use, with no need for root
+//! or Docker, and nothing is left running however the test ends.
+//!
+//! ```no_run
+//! use serde_json::json;
+//! use workload_testkit::{Behavior, ControlPlane, Pods};
+//!
+//! # async fn test() -> workload_testkit::Result<()> {
+//! let plane = ControlPlane::shared().await?; // one for all tests of this binary
+//! let ns = plane.namespace().await?;
+//! let client = plane.client()?; // for the operator under test
+//!
+//! plane.kubelets().run(Pods::in_namespace(ns.name()), Behavior::Fail(1));
+//! ns.create(&json!({
+//!     "apiVersion": "batch/v1",
+//!     "kind": "Job",
+//!     "metadata": {"name": "train"},
+//!     "spec": {"backoffLimit": 0, "template": {"spec": {
+//!         "restartPolicy": "Never",
+//!         "containers": [{"name": "main", "image": "trainer"}],
+//!     }}},
+//! }))
+//! .await?;
+//! ns.wait_for("batch/v1", "Job", "train", |job| job["status"]["failed"] == 1).await?;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | Start a control plane, or share one | [`ControlPlane`], [`ControlPlaneBuilder`] |
+//! | Shape nodes; make pods slow, stuck or failed | [`Node`], [`Kubelets`] |
+//! | Read, write and wait for objects as JSON | [`Namespace`], [`eventually`] |
+//! | Install CRDs | [`ControlPlane::install_crd`], [`stand_in_crd`] |
+//! | Test RBAC; count writes | [`ControlPlane::service_account`], [`ControlPlane::writes_by`] |
+//! | Break watches | [`ControlPlane::restart_api_server`], [`ControlPlane::compact`] |
+//! | Serve a webhook | [`ControlPlane::serving_certificate`], [`free_address`] |
+//! | Run the real Kueue | [`kueue`] |
+//!
+//! # TLS
+//!
+//! The kit switches on no rustls provider. It uses the one that your build selects, through kube's
+//! `ring` or `aws-lc-rs` feature, or the one that you have installed.
+//!
+//! # Environment
+//!
+//! | Variable | Meaning |
+//! |---|---|
+//! | `KUBEBUILDER_ASSETS` | A folder of programs to run instead of the downloads, which exist only for Linux on x86-64. |
+//! | `WORKLOAD_TESTKIT_CACHE` | Where downloads and builds are kept. By default `workload-testkit` in `XDG_CACHE_HOME` or `~/.cache`. |
+//! | `KUEUE_BIN`, `KUEUE_SOURCE` | See [`kueue`]. |
+//!
+//! `KUBECONFIG` is never read.
 
 mod control_plane;
 mod error;

@@ -1,3 +1,5 @@
+use serde_json::Value;
+
 use super::{Component, ControlPlane, launch::launch};
 use crate::{
     Node, Result,
@@ -11,6 +13,7 @@ use crate::{
 #[must_use]
 pub struct ControlPlaneBuilder {
     pub(super) nodes: Vec<Node>,
+    pub(super) crds: Vec<Value>,
     pub(super) controllers: bool,
     pub(super) scheduler: bool,
     pub(super) args: Vec<(Component, String)>,
@@ -20,6 +23,7 @@ impl Default for ControlPlaneBuilder {
     fn default() -> Self {
         Self {
             nodes: vec![Node::new("node-1"), Node::new("node-2")],
+            crds: Vec::new(),
             controllers: true,
             scheduler: true,
             args: Vec::new(),
@@ -31,6 +35,15 @@ impl ControlPlaneBuilder {
     /// Replaces the default nodes.
     pub fn nodes(mut self, nodes: impl IntoIterator<Item = Node>) -> Self {
         self.nodes = nodes.into_iter().collect();
+        self
+    }
+
+    /// Adds CRDs to install before the controllers start.
+    ///
+    /// The garbage collector then knows their kinds from the outset. It takes up to 30 seconds to
+    /// notice one that [`ControlPlane::install_crd`] adds later.
+    pub fn crds(mut self, crds: impl IntoIterator<Item = Value>) -> Self {
+        self.crds.extend(crds);
         self
     }
 

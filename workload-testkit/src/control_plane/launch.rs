@@ -10,7 +10,7 @@ use crate::{
     Error, Namespace, Result, User,
     host::{ETCD, KUBERNETES, Port, Process, Sandbox, write_file},
     kubelet::Agent,
-    objects::Rest,
+    objects::{Rest, install_crd},
     tls::{new_key, settle_provider},
 };
 
@@ -37,6 +37,15 @@ pub(super) async fn launch(options: &ControlPlaneBuilder) -> Result<ControlPlane
     let api_server = launcher.spawn(Component::ApiServer, args).await?;
     api_server_ready(&api_server, &kit).await?;
 
+    let agent = Agent::spawn(issuer.admin("kubelet")?.client()?);
+    let system = Namespace::new("kube-system", Rest::new(&kit)?, agent.kubelets().clone());
+    for crd in &options.crds {
+        install_crd(&system, crd).await?;
+    }
+    for node in &options.nodes {
+        node.register(&system).await?;
+    }
+
     let controller_manager = if options.controllers {
         let mut args = client_args(&issuer.admin("kube-controller-manager")?);
         args.push(format!("--controllers={CONTROLLERS}"));
@@ -52,7 +61,7 @@ pub(super) async fn launch(options: &ControlPlaneBuilder) -> Result<ControlPlane
     };
 
     let plane = ControlPlane(Arc::new(Running {
-        agent: Agent::spawn(issuer.admin("kubelet")?.client()?),
+        agent,
         admin: issuer.admin("admin")?,
         kit,
         issuer,
@@ -64,10 +73,6 @@ pub(super) async fn launch(options: &ControlPlaneBuilder) -> Result<ControlPlane
         _ports: [api_port, peer_port],
         sandbox,
     }));
-    for node in &options.nodes {
-        plane.add_node(node).await?;
-    }
-    let system = plane.in_namespace("kube-system")?;
     if let Some(process) = &plane.0.controller_manager {
         answers(
             process,

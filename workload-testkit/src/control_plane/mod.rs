@@ -201,6 +201,8 @@ impl ControlPlane {
     /// Applies a `CustomResourceDefinition`, and waits until each served version is in discovery
     /// and answers. Any number of tests may install the same one.
     ///
+    /// A test that waits for the garbage collector is quicker with [`ControlPlaneBuilder::crds`].
+    ///
     /// # Errors
     ///
     /// If the API server refuses the definition, or does not come to serve it.

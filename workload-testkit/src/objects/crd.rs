@@ -3,6 +3,9 @@ use serde_json::{Value, json};
 use super::{items_at, text_at};
 use crate::{Namespace, Result, eventually};
 
+const AGGREGATED_DISCOVERY: &str =
+    "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+
 /// Whether the objects of a kind live in namespaces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
@@ -70,7 +73,29 @@ pub(crate) async fn wait_until_served(
             let what = format!("{kind} to be served in {api_version}");
             let nothing = || api.list(&api_version, kind, "workload-testkit/absent");
             eventually(&what, nothing, |_| true).await?;
+            let listed = || is_listed(api, group, name, kind);
+            eventually(&what, listed, |&listed| listed).await?;
         }
     }
     Ok(())
+}
+
+/// Whether both forms of the index of all groups, which lag behind a group's own page, have it.
+async fn is_listed(api: &Namespace, group: &str, version: &str, kind: &str) -> Result<bool> {
+    let legacy = api.rest.get_as("/apis", "application/json").await?;
+    let aggregated = api.rest.get_as("/apis", AGGREGATED_DISCOVERY).await?;
+    let entry_in = |index, list, name| {
+        let mut groups = items_at(index, list).iter();
+        let ours = groups.find(|entry| text_at(entry, name).is_ok_and(|name| name == group));
+        let mut versions = ours
+            .into_iter()
+            .flat_map(|entry| items_at(entry, "/versions"));
+        versions.find(|entry| entry["version"] == version)
+    };
+    let has_kind = |version| {
+        let mut resources = items_at(version, "/resources").iter();
+        resources.any(|resource| resource["responseKind"]["kind"] == kind)
+    };
+    Ok(entry_in(&legacy, "/groups", "/name").is_some()
+        && entry_in(&aggregated, "/items", "/metadata/name").is_some_and(has_kind))
 }

@@ -4,7 +4,10 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use http::{Method, Request, header::CONTENT_TYPE};
+use http::{
+    HeaderName, Method, Request,
+    header::{ACCEPT, CONTENT_TYPE},
+};
 use reqwest::Url;
 use serde_json::Value;
 
@@ -50,9 +53,16 @@ impl Rest {
     }
 
     pub(crate) async fn probe(&self, path: &str) -> Result<()> {
-        self.text(Method::GET, path, "text/plain", None)
+        self.text(Method::GET, path, (ACCEPT, "*/*"), None)
             .await
             .map(drop)
+    }
+
+    pub(crate) async fn get_as(&self, path: &str, accept: &str) -> Result<Value> {
+        parse(
+            path,
+            &self.text(Method::GET, path, (ACCEPT, accept), None).await?,
+        )
     }
 
     pub(crate) async fn send(
@@ -71,21 +81,25 @@ impl Rest {
         content_type: &str,
         body: Option<&Value>,
     ) -> Result<Value> {
-        let text = self.text(method, path, content_type, body).await?;
-        serde_json::from_str(&text).map_err(|e| Error::invalid(format!("the answer of {path}"), e))
+        parse(
+            path,
+            &self
+                .text(method, path, (CONTENT_TYPE, content_type), body)
+                .await?,
+        )
     }
 
     async fn text(
         &self,
         method: Method,
         path: &str,
-        content_type: &str,
+        (header, media_type): (HeaderName, &str),
         body: Option<&Value>,
     ) -> Result<String> {
         let request = Request::builder()
             .method(&method)
             .uri(path)
-            .header(CONTENT_TYPE, content_type)
+            .header(header, media_type)
             .body(body.map(Value::to_string).unwrap_or_default().into_bytes())
             .map_err(|e| Error::invalid(path, e))?;
         let answer = Box::pin(self.client.request_text(request)).await;
@@ -170,6 +184,10 @@ impl Location {
             None => self.0.path().to_owned(),
         }
     }
+}
+
+fn parse(path: &str, answer: &str) -> Result<Value> {
+    serde_json::from_str(answer).map_err(|e| Error::invalid(format!("the answer of {path}"), e))
 }
 
 pub(crate) fn absent_if_not_found<T>(answer: Result<T>) -> Result<Option<T>> {

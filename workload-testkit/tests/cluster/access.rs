@@ -8,17 +8,17 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig},
 };
 use serde_json::json;
-use workload_testkit::{ControlPlane, eventually, free_address};
+use workload_testkit::{Component, eventually, free_address};
 
-use crate::{config_map, shared};
+use crate::{config_map, options, shared};
 
 #[tokio::test]
 async fn equal_options_share_one_control_plane_and_namespaces_differ() {
     let ((first, one), (second, other)) = tokio::join!(shared(), shared());
     assert!(std::ptr::eq(first, second));
     assert_ne!(one.name(), other.name());
-    let spelled_out = ControlPlane::builder().shared().await.unwrap();
-    assert!(std::ptr::eq(first, spelled_out));
+    let impossible = options().arg(Component::Etcd, "--no-such-flag");
+    assert!(impossible.shared().await.is_err());
 }
 
 #[tokio::test]

@@ -10,10 +10,14 @@ mod objects;
 mod processes;
 
 use serde_json::{Value, json};
-use workload_testkit::{ControlPlane, Namespace};
+use workload_testkit::{ControlPlane, ControlPlaneBuilder, Namespace, Scope, stand_in_crd};
+
+fn options() -> ControlPlaneBuilder {
+    ControlPlane::builder().crds([stand_in_crd("example.com/v1", "Owner", Scope::Namespaced)])
+}
 
 async fn shared() -> (&'static ControlPlane, Namespace) {
-    let plane = ControlPlane::shared().await.unwrap();
+    let plane = options().shared().await.unwrap();
     (plane, plane.namespace().await.unwrap())
 }
 

@@ -96,6 +96,24 @@ async fn a_stand_in_takes_any_fields_and_keeps_status_apart() {
 }
 
 #[tokio::test]
+async fn the_dependents_of_a_custom_kind_are_collected() {
+    let (_, ns) = shared().await;
+    let owner = ns.create(&custom("Owner", "parent")).await.unwrap();
+    let mut child = config_map("child");
+    child["metadata"]["ownerReferences"] = json!([{
+        "apiVersion": "example.com/v1",
+        "kind": "Owner",
+        "name": "parent",
+        "uid": owner["metadata"]["uid"],
+    }]);
+    ns.create(&child).await.unwrap();
+    ns.delete(&owner).await.unwrap();
+    ns.wait_until_gone("v1", "ConfigMap", "child")
+        .await
+        .unwrap();
+}
+
+#[tokio::test]
 async fn a_crd_of_more_than_a_megabyte_installs() {
     let (plane, ns) = shared().await;
     let field = json!({"type": "string", "description": "word ".repeat(1000)});
