@@ -69,3 +69,13 @@ async fn a_component_that_fails_has_its_log_quoted() {
     assert_eq!(program, "kube-apiserver");
     assert!(log.contains("unknown flag: --no-such-flag"), "{log}");
 }
+
+/// The kit starts afresh when it finds these words, so they have to be what a component says.
+#[tokio::test]
+async fn a_port_that_stays_taken_is_reported_in_the_end() {
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let flag = format!("--listen-peer-urls=http://{}", taken.local_addr().unwrap());
+    let options = ControlPlane::builder().arg(Component::Etcd, flag);
+    let error = options.start().await.unwrap_err().to_string();
+    assert!(error.contains("address already in use"), "{error}");
+}
