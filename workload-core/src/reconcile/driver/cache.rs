@@ -4,8 +4,8 @@ use std::any::Any;
 use std::fmt;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
-use super::WatchEvent;
 use super::store::{Entry, Objects, Source, Store, Stream, Transition, address, downcast};
+use super::{WatchEvent, contained};
 use crate::reconcile::{Index, Observed, ReadError, View, Watch, watch};
 
 /// The watched objects, shared by all reconcilers and webhooks of an operator.
@@ -135,7 +135,12 @@ impl Cache {
         if let WatchEvent::Deleted(_) = event {
             return (vec![lock().replace(source, &identity.pinned, None)], None);
         }
-        let decoded = (source.decode)(&identity, json);
+        let decoded = contained(|| (source.decode)(&identity, json)).unwrap_or_else(|| {
+            Err(ReadError::Undecodable {
+                object: identity.pinned.object.clone(),
+                cause: "its view panicked".to_owned(),
+            })
+        });
         let error = decoded.as_ref().err().cloned();
         let entry = decoded.unwrap_or_else(|view| {
             Arc::new(Observed {

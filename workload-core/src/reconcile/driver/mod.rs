@@ -20,12 +20,14 @@ mod tests;
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
 use std::time::Duration;
 
 pub use cluster::Cluster;
 pub use pass::{Outcome, Pass, PassError};
 pub use store::Stream;
+use store::Transition;
 
 use super::{Cache, Declaration, Key, ReadError, Reader, Reconciler};
 
@@ -74,6 +76,11 @@ impl Task {
     /// The key.
     pub fn key(&self) -> &Key {
         &self.key
+    }
+
+    /// The position of its reconciler among [`Driver::declarations`].
+    pub fn reconciler(&self) -> usize {
+        self.reconciler
     }
 }
 
@@ -155,29 +162,37 @@ impl Driver {
     /// Updates the cache, and works out which tasks the event concerns.
     pub fn apply(&self, stream: StreamId, event: WatchEvent<'_>) -> Applied {
         let (transitions, error) = self.cache.apply(stream.0, event);
+        let tasks = earliest_of_each(self.triggered(stream.0, &transitions));
+        Applied { tasks, error }
+    }
+
+    /// The tasks of a fresh start, for a replica that becomes the leader with its cache already full.
+    pub fn all_tasks(&self) -> Vec<(Task, Duration)> {
         let mut tasks = Vec::new();
-        for (position, reconciler) in self.reconcilers.iter().enumerate() {
-            let triggers = reconciler.declaration.triggers.iter();
-            for trigger in
-                triggers.filter(|trigger| self.cache.position(&trigger.stream) == Some(stream.0))
-            {
+        for (stream, (_, store)) in self.cache.streams.iter().enumerate() {
+            let added: Vec<_> = (cache::read(store).objects.within(""))
+                .map(|entry| (None, Some(entry.clone())))
+                .collect();
+            tasks.extend(self.triggered(stream, &added));
+        }
+        earliest_of_each(tasks)
+    }
+
+    fn triggered(&self, stream: usize, transitions: &[Transition]) -> Vec<(Task, Duration)> {
+        let mut tasks = Vec::new();
+        for (reconciler, registered) in self.reconcilers.iter().enumerate() {
+            for trigger in &registered.declaration.triggers {
+                if self.cache.position(&trigger.stream) != Some(stream) {
+                    continue;
+                }
                 let keys = transitions.iter().flat_map(|(old, new)| {
-                    (trigger.keys)(old.as_deref(), new.as_deref(), &self.cache)
+                    contained(|| (trigger.keys)(old.as_deref(), new.as_deref(), &self.cache))
+                        .unwrap_or_default()
                 });
-                tasks.extend(keys.map(|key| {
-                    (
-                        Task {
-                            reconciler: position,
-                            key,
-                        },
-                        trigger.delay,
-                    )
-                }));
+                tasks.extend(keys.map(|key| (Task { reconciler, key }, trigger.delay)));
             }
         }
-        tasks.sort_unstable();
-        tasks.dedup_by(|later, earlier| later.0 == earlier.0);
-        Applied { tasks, error }
+        tasks
     }
 
     /// A reader over the cache and `cluster`, for a webhook.
@@ -188,6 +203,18 @@ impl Driver {
             failed_write: None,
         }
     }
+}
+
+fn earliest_of_each(mut tasks: Vec<(Task, Duration)>) -> Vec<(Task, Duration)> {
+    tasks.sort_unstable();
+    tasks.dedup_by(|later, earlier| later.0 == earlier.0);
+    tasks
+}
+
+/// Runs a user's code on one object, so that a panic there costs that object and not its stream.
+/// The panic hook has already reported it.
+fn contained<T>(code: impl FnOnce() -> T) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(code)).ok()
 }
 
 impl fmt::Debug for Driver {

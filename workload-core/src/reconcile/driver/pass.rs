@@ -102,7 +102,7 @@ impl Driver {
         let mut pass = if self.awaits_cache(&mut memory) && waited < CACHE_PATIENCE {
             Pass {
                 outcome: Outcome::Deferred,
-                again_in: None,
+                again_in: Some(CACHE_CHECK),
             }
         } else {
             memory.unseen.clear();

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Bound;
 use std::sync::Arc;
 
+use super::contained;
 use crate::object::ApiResource;
 use crate::reconcile::{Index, Observed, Pinned, ReadError, Selector, View, Watch};
 
@@ -88,7 +89,11 @@ impl Source {
         let values = index.values;
         self.indexes.insert(
             index.name,
-            Arc::new(move |entry| downcast(entry).map(values).unwrap_or_default()),
+            Arc::new(move |entry| {
+                contained(|| downcast(entry).map(values))
+                    .flatten()
+                    .unwrap_or_default()
+            }),
         );
         self
     }
