@@ -4,3 +4,4 @@ mod client;
 mod discovery;
 
 pub use client::SessionClient;
+pub mod operator;

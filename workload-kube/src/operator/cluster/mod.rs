@@ -1,0 +1,213 @@
+//! The real API server behind the driver's [`Cluster`] trait.
+
+mod failure;
+mod request;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use k8s_openapi::jiff::Timestamp;
+use kube::core::Request;
+use kube::core::params::{GetParams, ListParams};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout};
+use workload_core::object::{ApiResource, Gvk, ObjectRef, null_as_default};
+use workload_core::reconcile::driver::Cluster;
+use workload_core::reconcile::{
+    AccessQuery, ApiError, ApiErrorKind, Event, Scope, Selector, ServedKind, Write,
+};
+
+pub(super) use failure::classify;
+
+use super::events::Recorder;
+use crate::discovery::{Discovery, Endpoint};
+
+/// Objects in one page of a list. A page is in memory several times over while it is read.
+pub(super) const PAGE_SIZE: u32 = 200;
+
+#[derive(Clone)]
+pub(super) struct ApiServer {
+    pub(super) client: kube::Client,
+    pub(super) discovery: Discovery,
+    pub(super) timeout: Duration,
+    recorder: Recorder,
+    /// When this replica's leadership ends unless it is renewed.
+    fence: Option<watch::Receiver<Instant>>,
+}
+
+#[derive(Deserialize)]
+struct Page {
+    #[serde(default)]
+    metadata: Continuation,
+    #[serde(default, deserialize_with = "null_as_default")]
+    items: Vec<Box<RawValue>>,
+}
+
+#[derive(Default, Deserialize)]
+struct Continuation {
+    r#continue: Option<String>,
+}
+
+impl ApiServer {
+    pub(super) fn new(client: kube::Client, timeout: Duration, recorder: Recorder) -> Self {
+        Self {
+            discovery: Discovery::new(client.clone()),
+            client,
+            timeout,
+            recorder,
+            fence: None,
+        }
+    }
+
+    /// Refuses writes after `until`. A timer would not do: a process that was paused may resume in
+    /// the middle of a pass.
+    pub(super) fn fenced(&self, until: watch::Receiver<Instant>) -> Self {
+        Self {
+            fence: Some(until),
+            ..self.clone()
+        }
+    }
+
+    /// Runs one call of the client under the deadline.
+    pub(super) async fn call<T>(
+        &self,
+        call: impl Future<Output = Result<T, kube::Error>>,
+    ) -> Result<T, ApiError> {
+        match timeout(self.timeout, call).await {
+            Ok(answer) => answer.map_err(|error| classify(&error)),
+            Err(_) => Err(failure::timed_out(self.timeout)),
+        }
+    }
+
+    pub(super) async fn endpoint(&self, gvk: &Gvk) -> Result<Endpoint, ApiError> {
+        let found = self.call(self.discovery.resolve(gvk)).await?;
+        found.ok_or_else(|| {
+            let message = format!("the cluster does not serve {gvk}");
+            ApiError::new(ApiErrorKind::KindNotServed, message)
+        })
+    }
+
+    /// Creates a `kind` of access review, and returns its verdict.
+    pub(super) async fn review(&self, kind: &str, spec: Value) -> Result<bool, ApiError> {
+        let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": kind, "spec": spec});
+        let path = format!("/apis/authorization.k8s.io/v1/{}s", kind.to_lowercase());
+        let request = request::create(&Request::new(path), &review).map_err(failure::invalid)?;
+        let answer: Value = self.call(self.client.request(request)).await?;
+        Ok(answer.pointer("/status/allowed") == Some(&Value::Bool(true)))
+    }
+
+    async fn send(&self, gvk: &Gvk, request: http::Request<Vec<u8>>) -> Result<String, ApiError> {
+        let answer = self.call(self.client.request_text(request)).await;
+        answer.inspect_err(|error| {
+            if error.kind == ApiErrorKind::KindNotServed {
+                self.discovery.forget(gvk);
+            }
+        })
+    }
+
+    async fn read<T: DeserializeOwned>(
+        &self,
+        gvk: &Gvk,
+        request: http::Request<Vec<u8>>,
+    ) -> Result<T, ApiError> {
+        serde_json::from_str(&self.send(gvk, request).await?).map_err(failure::unreadable)
+    }
+}
+
+#[async_trait]
+impl Cluster for ApiServer {
+    fn now(&self) -> Timestamp {
+        Timestamp::now()
+    }
+
+    async fn get(&self, object: &ObjectRef) -> Result<Box<RawValue>, ApiError> {
+        let endpoint = self.endpoint(&object.gvk).await?;
+        let request = endpoint
+            .within(&object.namespace)
+            .map_err(failure::impossible)?
+            .get(&object.name, &GetParams::default())
+            .map_err(failure::impossible)?;
+        self.read(&object.gvk, request).await
+    }
+
+    async fn list(
+        &self,
+        gvk: &Gvk,
+        namespace: &str,
+        selector: &Selector,
+    ) -> Result<Vec<Box<RawValue>>, ApiError> {
+        let endpoint = self.endpoint(gvk).await?;
+        let collection = match namespace {
+            "" => Ok(endpoint.everywhere()),
+            _ => endpoint.within(namespace),
+        };
+        // No object has a malformed namespace or label.
+        let (Ok(collection), Ok(labels)) = (collection, selector.to_query()) else {
+            return Ok(Vec::new());
+        };
+        let mut params = ListParams::default().labels(&labels).limit(PAGE_SIZE);
+        let mut items = Vec::new();
+        loop {
+            let request = collection.list(&params).map_err(failure::invalid)?;
+            let page: Page = self.read(gvk, request).await?;
+            items.extend(page.items);
+            params.continue_token = page.metadata.r#continue.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(items);
+            }
+        }
+    }
+
+    async fn discover(&self, gvk: &Gvk) -> Result<ServedKind, ApiError> {
+        let endpoint = self.endpoint(gvk).await?;
+        let scope = if endpoint.namespaced {
+            Scope::Namespaced
+        } else {
+            Scope::Cluster
+        };
+        let resource = ApiResource::new(gvk.clone(), endpoint.plural);
+        Ok(ServedKind::new(resource, scope))
+    }
+
+    async fn is_allowed(&self, query: &AccessQuery) -> Result<bool, ApiError> {
+        let (user, gvk) = (&query.user, query.resource.gvk());
+        let spec = json!({
+            "user": user.username,
+            "uid": user.uid,
+            "groups": user.groups,
+            "extra": user.extra,
+            "resourceAttributes": {
+                "namespace": query.namespace,
+                "verb": query.verb.as_str(),
+                "group": gvk.group(),
+                "version": gvk.version(),
+                "resource": query.resource.plural(),
+            },
+        });
+        self.review("SubjectAccessReview", spec).await
+    }
+
+    async fn write(&self, write: &Write) -> Result<String, ApiError> {
+        let object = write.object();
+        let endpoint = self.endpoint(&object.gvk).await?;
+        let collection = endpoint
+            .within(&object.namespace)
+            .map_err(failure::invalid)?;
+        let request = request::of(write, &collection, &object.name).map_err(failure::invalid)?;
+        if let Some(until) = &self.fence
+            && *until.borrow() <= Instant::now()
+        {
+            let message = "this replica no longer holds the lease";
+            return Err(ApiError::new(ApiErrorKind::Unavailable, message));
+        }
+        self.send(&object.gvk, request).await
+    }
+
+    fn record(&self, reporter: &str, event: Event) {
+        self.recorder.record(reporter, event);
+    }
+}

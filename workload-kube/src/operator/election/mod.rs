@@ -1,0 +1,220 @@
+//! Leader election on a Lease.
+
+mod decision;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::json;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+use workload_core::names::NameRule;
+use workload_core::object::{ApiResource, ObjectRef};
+use workload_core::reconcile::driver::Cluster;
+use workload_core::reconcile::{Observed, ReadError, Verb, Write};
+
+use super::manifests::Rule;
+use super::metrics::Measurement;
+use super::run::Shared;
+use super::{OperatorError, queue};
+use decision::{Candidate, Record, Step};
+
+const LEASES: ApiResource = ApiResource::from_static("coordination.k8s.io/v1", "Lease", "leases");
+
+/// Lets several replicas run, of which one reconciles.
+///
+/// The leader renews its Lease seven times in each lease duration. If it has not managed to for two
+/// thirds of the duration, it stops writing and stands for election again. The others take over
+/// once the Lease has not changed for a whole duration by their own clocks, or as soon as they see
+/// that a clean shutdown has released it.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct LeaderElection {
+    lease: ObjectRef,
+    seconds: u16,
+}
+
+impl LeaderElection {
+    /// An election on the Lease with this namespace and name, which is created if need be.
+    pub fn new(namespace: impl Into<String>, name: impl Into<String>) -> Self {
+        Self {
+            lease: ObjectRef::namespaced(LEASES.gvk().clone(), namespace, name),
+            seconds: 15,
+        }
+    }
+
+    /// How long a dead leader keeps the others waiting: 15 seconds by default, and at least 1.
+    pub fn lease_seconds(mut self, seconds: u16) -> Self {
+        self.seconds = seconds.max(1);
+        self
+    }
+
+    pub(super) fn namespace(&self) -> &str {
+        &self.lease.namespace
+    }
+
+    pub(super) fn check(&self) -> Result<(), OperatorError> {
+        let namespace = NameRule::DnsLabel.check(&self.lease.namespace);
+        namespace.map_err(OperatorError::invalid("the namespace of the Lease"))?;
+        let name = NameRule::DnsSubdomain.check(&self.lease.name);
+        name.map_err(OperatorError::invalid("the name of the Lease"))
+    }
+
+    /// RBAC cannot limit `create` to one name.
+    pub(super) fn rules(&self) -> [Rule; 2] {
+        let mut own = Rule::new(&LEASES, [Verb::Get, Verb::Patch]);
+        own.name = Some(self.lease.name.clone());
+        [Rule::new(&LEASES, [Verb::Create]), own]
+    }
+
+    fn duration(&self) -> Duration {
+        Duration::from_secs(self.seconds.into())
+    }
+}
+
+/// Works whenever this replica leads, until shutdown.
+pub(super) async fn campaign(shared: &Arc<Shared>, election: &LeaderElection) {
+    let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "operator".to_owned());
+    // Unique to this run: a restarted process must not take its predecessor's term for its own.
+    let identity = format!("{host}_{:016x}", fastrand::u64(..));
+    let mut elector = Elector {
+        shared,
+        election,
+        candidate: Candidate::new(identity, election.duration()),
+    };
+    let report = |leads| (shared.meter).record(&election.lease.name, Measurement::Leading(leads));
+    loop {
+        report(false);
+        let term = tokio::select! {
+            biased;
+            () = shared.stopping() => break,
+            until = elector.acquire() => watch::Sender::new(until),
+        };
+        report(true);
+        tracing::info!(lease = %election.lease, "this replica leads");
+        tokio::select! {
+            biased;
+            () = elector.keep(&term) => tracing::warn!(lease = %election.lease, "lost the lease"),
+            () = queue::work(shared, shared.cluster.fenced(term.subscribe())) => break,
+        }
+    }
+    report(false);
+    if let Ok(Err(error)) = timeout(election.duration() / 3, elector.release()).await {
+        tracing::warn!(%error, "cannot release the lease; it will run out");
+    }
+}
+
+#[derive(Deserialize)]
+struct Lease {
+    #[serde(default)]
+    spec: Record,
+}
+
+struct Elector<'a> {
+    shared: &'a Shared,
+    election: &'a LeaderElection,
+    candidate: Candidate,
+}
+
+enum Claim {
+    /// We may write until then.
+    Held(Instant),
+    Taken,
+    Unknown,
+}
+
+impl Elector<'_> {
+    async fn acquire(&mut self) -> Instant {
+        loop {
+            if let Claim::Held(until) = self.claim().await {
+                return until;
+            }
+            sleep(self.election.duration() / 15).await;
+        }
+    }
+
+    /// Extends `term` for as long as it can.
+    async fn keep(&mut self, term: &watch::Sender<Instant>) {
+        loop {
+            let until = *term.borrow();
+            let renewal = async {
+                sleep(self.election.duration() / 7).await;
+                self.claim().await
+            };
+            match timeout_at(until, renewal).await {
+                Ok(Claim::Held(until)) => drop(term.send_replace(until)),
+                Ok(Claim::Unknown) => {}
+                Ok(Claim::Taken) | Err(_) => break,
+            }
+        }
+        term.send_replace(Instant::now());
+    }
+
+    async fn claim(&mut self) -> Claim {
+        // Short enough that one hung connection leaves time for another try.
+        match timeout(self.election.duration() / 3, self.try_claim()).await {
+            Ok(Ok(claim)) => return claim,
+            Ok(Err(ReadError::Api(error))) if error.is_stale() => {}
+            Ok(Err(error)) => tracing::warn!(%error, "cannot claim the lease"),
+            Err(_) => tracing::warn!("cannot claim the lease: no answer in time"),
+        }
+        Claim::Unknown
+    }
+
+    async fn try_claim(&mut self) -> Result<Claim, ReadError> {
+        let lease = self.read().await?;
+        let record = lease.as_ref().map(|lease| &lease.spec);
+        // Before the write, so that our term ends before the one that the others count.
+        let started = Instant::now();
+        let now = format!("{:.6}", self.shared.cluster.now());
+        let (holder, seconds) = (self.candidate.identity.clone(), self.election.seconds);
+        let spec = match self.candidate.decide(record, started) {
+            Step::Wait => return Ok(Claim::Taken),
+            Step::Renew => json!({"renewTime": now}),
+            Step::Acquire => json!({
+                "holderIdentity": holder,
+                "leaseDurationSeconds": seconds,
+                "acquireTime": now,
+                "renewTime": now,
+                "leaseTransitions": record.map_or(0, |record| {
+                    record.lease_transitions.unwrap_or(0).saturating_add(1)
+                }),
+            }),
+        };
+        let ObjectRef {
+            gvk,
+            namespace,
+            name,
+        } = &self.election.lease;
+        let write = match &lease {
+            Some(lease) => Write::patch(lease.pinned(), json!({"spec": spec})),
+            None => Write::create(json!({
+                "apiVersion": gvk.api_version(),
+                "kind": gvk.kind(),
+                "metadata": {"namespace": namespace, "name": name},
+                "spec": spec,
+            })),
+        };
+        self.shared.cluster.write(&write).await?;
+        Ok(Claim::Held(started + self.election.duration() * 2 / 3))
+    }
+
+    async fn release(&self) -> Result<(), ReadError> {
+        let me = Some(self.candidate.identity.as_str());
+        while let Some(lease) = self.read().await?.filter(|lease| lease.spec.holder() == me) {
+            let write = Write::patch(lease.pinned(), json!({"spec": {"holderIdentity": null}}));
+            match self.shared.cluster.write(&write).await {
+                // A renewal that was cancelled has landed after all.
+                Err(error) if error.is_stale() => {}
+                result => return Ok(result.map(drop)?),
+            }
+        }
+        Ok(())
+    }
+
+    async fn read(&self) -> Result<Option<Observed<Lease>>, ReadError> {
+        let reader = self.shared.driver.reader(&self.shared.cluster);
+        reader.get_live(&self.election.lease).await
+    }
+}

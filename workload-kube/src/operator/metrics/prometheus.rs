@@ -1,0 +1,143 @@
+//! Measurements under the names that controller-runtime gives them.
+
+use std::sync::{Arc, Mutex};
+
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::{Metric, Registry};
+
+use super::{Ending, Measurement, Meter};
+use crate::operator::{Operator, lock};
+
+const SECONDS: [f64; 15] = [
+    0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 20.0, 30.0, 60.0,
+];
+
+type Labels<const N: usize> = [(&'static str, String); N];
+type Timings = Family<Labels<1>, Histogram>;
+
+pub(super) struct Families {
+    registry: Arc<Mutex<Registry>>,
+    passes: Family<Labels<2>, Counter>,
+    errors: Family<Labels<1>, Counter>,
+    terminal_errors: Family<Labels<1>, Counter>,
+    panics: Family<Labels<1>, Counter>,
+    pass_time: Timings,
+    workers: Family<Labels<1>, Gauge>,
+    running: Family<Labels<1>, Gauge>,
+    waiting: Family<Labels<2>, Gauge>,
+    queued: Family<Labels<2>, Counter>,
+    reviews: Family<Labels<2>, Counter>,
+    review_time: Timings,
+    certificate_reads: Counter,
+    certificate_errors: Counter,
+    leading: Family<Labels<1>, Gauge>,
+}
+
+impl Operator {
+    /// Registers the operator's metrics in `registry`, under controller-runtime's names. With
+    /// `serve_health`, the whole registry is served at `/metrics`.
+    #[cfg_attr(docsrs, doc(cfg(feature = "metrics")))]
+    pub fn metrics(mut self, registry: Arc<Mutex<Registry>>) -> Self {
+        self.meter.families = Some(Arc::new(Families::register(registry)));
+        self
+    }
+}
+
+impl Families {
+    /// The encoder appends `_total` to the names of counters.
+    #[rustfmt::skip]
+    fn register(registry: Arc<Mutex<Registry>>) -> Self {
+        fn add<M: Metric + Clone>(registry: &Mutex<Registry>, name: &str, help: &str, metric: M) -> M {
+            lock(registry).register(name, help, metric.clone());
+            metric
+        }
+        let r = &*registry;
+        let timings = || Timings::new_with_constructor(|| Histogram::new(SECONDS));
+        Self {
+            passes: add(r, "controller_runtime_reconcile", "Passes, by result", Family::default()),
+            errors: add(r, "controller_runtime_reconcile_errors", "Passes that failed", Family::default()),
+            terminal_errors: add(r, "controller_runtime_terminal_reconcile_errors", "Failures not retried", Family::default()),
+            panics: add(r, "controller_runtime_reconcile_panics", "Passes that panicked", Family::default()),
+            pass_time: add(r, "controller_runtime_reconcile_time_seconds", "Length of a pass", timings()),
+            workers: add(r, "controller_runtime_max_concurrent_reconciles", "Passes allowed at once", Family::default()),
+            running: add(r, "controller_runtime_active_workers", "Passes running", Family::default()),
+            waiting: add(r, "workqueue_depth", "Keys that are due and not yet running", Family::default()),
+            queued: add(r, "workqueue_adds", "Keys that fell due", Family::default()),
+            reviews: add(r, "controller_runtime_webhook_requests", "Admission requests, by status", Family::default()),
+            review_time: add(r, "controller_runtime_webhook_latency_seconds", "Time to answer one", timings()),
+            certificate_reads: add(r, "certwatcher_read_certificate", "Changed key pairs read", Counter::default()),
+            certificate_errors: add(r, "certwatcher_read_certificate_errors", "Key pairs refused", Counter::default()),
+            leading: add(r, "leader_election_master_status", "1 while this replica leads", Family::default()),
+            registry,
+        }
+    }
+}
+
+impl Meter {
+    /// `subject` is the name of the reconciler or the Lease, or the webhook's path.
+    pub(in crate::operator) fn record(&self, subject: &str, measurement: Measurement) {
+        let Some(all) = &self.families else { return };
+        let label = |name| (name, subject.to_owned());
+        let controller = || [label("controller")];
+        let queue = || [label("controller"), label("name")];
+        let gauge = |count: usize| i64::try_from(count).unwrap_or(i64::MAX);
+        match measurement {
+            Measurement::Workers(limit) => {
+                all.workers.get_or_create(&controller()).set(gauge(limit));
+            }
+            Measurement::Queued => {
+                all.queued.get_or_create(&queue()).inc();
+            }
+            Measurement::Load { waiting, running } => {
+                all.waiting.get_or_create(&queue()).set(gauge(waiting));
+                all.running.get_or_create(&controller()).set(gauge(running));
+            }
+            Measurement::Pass(ending, time) => {
+                let result = match ending {
+                    Ending::Success => "success",
+                    Ending::RequeueAfter => "requeue_after",
+                    Ending::Requeue => "requeue",
+                    Ending::Error | Ending::TerminalError | Ending::Panic => "error",
+                };
+                let labels = [label("controller"), ("result", result.to_owned())];
+                all.passes.get_or_create(&labels).inc();
+                let labels = controller();
+                let timing = all.pass_time.get_or_create(&labels);
+                timing.observe(time.as_secs_f64());
+                // Adding zero makes the series exist before the first failure, as alerts need.
+                for (family, happened) in [
+                    (&all.errors, result == "error"),
+                    (&all.terminal_errors, ending == Ending::TerminalError),
+                    (&all.panics, ending == Ending::Panic),
+                ] {
+                    family.get_or_create(&labels).inc_by(happened.into());
+                }
+            }
+            Measurement::Review(code, time) => {
+                let labels = [("code", code.to_string()), label("webhook")];
+                all.reviews.get_or_create(&labels).inc();
+                let timing = all.review_time.get_or_create(&[label("webhook")]);
+                timing.observe(time.as_secs_f64());
+            }
+            Measurement::CertificateRead(is_good) => {
+                all.certificate_reads.inc();
+                all.certificate_errors.inc_by((!is_good).into());
+            }
+            Measurement::Leading(leads) => {
+                let status = all.leading.get_or_create(&[label("name")]);
+                status.set(i64::from(leads));
+            }
+        }
+    }
+
+    /// The registry as OpenMetrics text, if there is one.
+    pub(in crate::operator) fn render(&self) -> Option<String> {
+        let mut text = String::new();
+        encode(&mut text, &lock(&self.families.as_ref()?.registry)).ok()?;
+        Some(text)
+    }
+}

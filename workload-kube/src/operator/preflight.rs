@@ -1,0 +1,108 @@
+//! Finds at the start what would otherwise show as endless retries.
+
+use serde_json::json;
+use workload_core::names::NameRule;
+use workload_core::reconcile::{ApiErrorKind, Declaration};
+
+use super::cluster::ApiServer;
+use super::{Operator, OperatorError};
+
+pub(super) async fn check(operator: &Operator, cluster: &ApiServer) -> Result<(), OperatorError> {
+    operator.check_settings()?;
+    check_version(operator, cluster).await?;
+    check_kinds(operator, cluster).await?;
+    check_permissions(operator, cluster).await
+}
+
+impl Operator {
+    pub(super) fn declarations(&self) -> impl Iterator<Item = &Declaration> {
+        let hooks = self.webhooks.iter().map(|hook| &hook.declaration);
+        self.driver.declarations().chain(hooks)
+    }
+
+    pub(super) fn check_settings(&self) -> Result<(), OperatorError> {
+        if let Some(namespace) = &self.namespace {
+            let checked = NameRule::DnsLabel.check(namespace);
+            checked.map_err(OperatorError::invalid("the watched namespace"))?;
+        }
+        if let Some(election) = &self.election {
+            election.check()?;
+        }
+        for (_, stream) in self.driver.streams() {
+            let setting = format!("the selector of {}", stream.resource());
+            let checked = stream.selector().to_query();
+            checked.map_err(OperatorError::invalid(setting))?;
+        }
+        Ok(())
+    }
+}
+
+async fn check_version(operator: &Operator, cluster: &ApiServer) -> Result<(), OperatorError> {
+    let limits = operator
+        .declarations()
+        .filter_map(|declared| Some((declared.oldest_kubernetes()?, declared.name())));
+    let Some((needed, name)) = limits.max() else {
+        return Ok(());
+    };
+    let version = cluster.call(cluster.client.apiserver_version()).await?;
+    // Managed clusters report minors such as "27+".
+    let minor = version.minor.trim_end_matches('+').parse::<u32>();
+    if version.major == "1" && minor.is_ok_and(|minor| minor < needed) {
+        return Err(OperatorError::KubernetesTooOld {
+            name: name.to_owned(),
+            needed,
+            found: version.git_version,
+        });
+    }
+    Ok(())
+}
+
+async fn check_kinds(operator: &Operator, cluster: &ApiServer) -> Result<(), OperatorError> {
+    let mut missing = Vec::new();
+    for (id, stream) in operator.driver.streams() {
+        if operator.driver.is_optional(id) || missing.contains(stream.resource()) {
+            continue;
+        }
+        match cluster.endpoint(stream.resource().gvk()).await {
+            Ok(_) => {}
+            Err(error) if error.kind == ApiErrorKind::KindNotServed => {
+                missing.push(stream.resource().clone());
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
+    if missing.is_empty() {
+        Ok(())
+    } else {
+        Err(OperatorError::MissingKinds(missing))
+    }
+}
+
+async fn check_permissions(operator: &Operator, cluster: &ApiServer) -> Result<(), OperatorError> {
+    let watched = operator.namespace.as_deref().unwrap_or_default();
+    let mut rules: Vec<_> = (operator.rules().into_iter().map(|rule| (watched, rule))).collect();
+    if let Some(election) = &operator.election {
+        rules.extend(election.rules().map(|rule| (election.namespace(), rule)));
+    }
+    let mut missing = Vec::new();
+    for (namespace, rule) in rules {
+        for verb in &rule.verbs {
+            let spec = json!({"resourceAttributes": {
+                "namespace": namespace,
+                "verb": verb.as_str(),
+                "group": rule.group,
+                "resource": rule.plural,
+                "subresource": rule.subresource,
+                "name": rule.name,
+            }});
+            if !cluster.review("SelfSubjectAccessReview", spec).await? {
+                missing.push(format!("{} {rule}", verb.as_str()));
+            }
+        }
+    }
+    if missing.is_empty() {
+        Ok(())
+    } else {
+        Err(OperatorError::MissingPermissions(missing))
+    }
+}
