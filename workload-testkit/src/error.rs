@@ -95,6 +95,9 @@ pub enum Error {
         /// What is wrong with it.
         problem: String,
     },
+    /// An operator under test did not start, or did not end cleanly.
+    #[error("the operator failed")]
+    Operator(#[source] Box<dyn std::error::Error + Send + Sync>),
     /// A condition did not come true in time.
     #[error("gave up after {waited:?} waiting for {what}; last seen: {last_seen}")]
     Timeout {
