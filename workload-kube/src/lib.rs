@@ -2,6 +2,6 @@
 
 mod client;
 mod discovery;
+pub mod operator;
 
 pub use client::SessionClient;
-pub mod operator;
