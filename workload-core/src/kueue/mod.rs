@@ -29,6 +29,7 @@
 mod api;
 mod batch;
 pub mod composable;
+mod declared;
 mod error;
 mod framework;
 mod job;
@@ -40,6 +41,7 @@ mod webhook;
 
 pub use api::*;
 pub use batch::BatchJob;
+pub use declared::{DeclaredJob, DescriptionError, JobDescription};
 pub use error::JobError;
 pub use framework::{JobReconciler, JobSnapshot};
 pub use job::{Completion, GenericJob, JobKind, StopReason};

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::info::same_toleration;
 use super::template::{CONTAINER_LISTS, items};
-use super::{PodSet, PodSetInfo};
+use super::{PodSet, PodSetInfo, is_set};
 use crate::kueue::Workload;
 use crate::resources::Quantity;
 
@@ -126,14 +126,7 @@ fn drop_empty(value: &mut Value) {
         Value::Array(items) => items.iter_mut().for_each(drop_empty),
         Value::Object(fields) => fields.retain(|_, field| {
             drop_empty(field);
-            match field {
-                Value::Null => false,
-                Value::Bool(set) => *set,
-                Value::Number(number) => number.as_i64() != Some(0),
-                Value::String(text) => !text.is_empty(),
-                Value::Array(items) => !items.is_empty(),
-                Value::Object(fields) => !fields.is_empty(),
-            }
+            is_set(field)
         }),
         _ => {}
     }

@@ -131,3 +131,15 @@ pub(super) fn parse_bool(text: &str) -> Option<bool> {
         _ => None,
     }
 }
+
+/// Whether Go would write the value out: it is not null, false, zero or empty.
+pub(super) fn is_set(value: &Value) -> bool {
+    match value {
+        Value::Null => false,
+        Value::Bool(set) => *set,
+        Value::Number(number) => number.as_i64() != Some(0),
+        Value::String(text) => !text.is_empty(),
+        Value::Array(items) => !items.is_empty(),
+        Value::Object(fields) => !fields.is_empty(),
+    }
+}
