@@ -2,6 +2,7 @@ use std::fmt;
 use std::ops::Deref;
 
 use k8s_openapi::api::authentication::v1::UserInfo;
+use k8s_openapi::jiff::Timestamp;
 
 use super::driver::Cluster;
 use super::{ApiErrorKind, Cache, FailedWrite, Observed, ReadError, Selector, Verb, View, watch};
@@ -79,6 +80,12 @@ impl Reader<'_> {
     /// and on a restart, so record in a status whatever must last.
     pub fn failed_write(&self) -> Option<&FailedWrite> {
         self.failed_write
+    }
+
+    /// The time, for sparing a live read that only matters once a deadline has passed. The decision
+    /// is made a little later, so it has to check that the read was done.
+    pub fn now(&self) -> Timestamp {
+        self.cluster.now()
     }
 
     /// The object as it is now; `None` if it does not exist or its kind is not served.
