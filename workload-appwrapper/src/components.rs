@@ -119,6 +119,19 @@ pub(crate) enum Presence {
 }
 
 impl Presence {
+    /// Who has this name, according to the API server.
+    pub(crate) async fn read_live(
+        object: &ObjectRef,
+        owner_uid: &str,
+        cluster: &Reader<'_>,
+    ) -> Result<Self, ReadError> {
+        Ok(match cluster.get_live::<ComponentObject>(object).await? {
+            None => Self::Absent,
+            Some(live) if live.metadata.is_controlled_by(owner_uid) => Self::Owned(live.into()),
+            Some(_) => Self::Foreign,
+        })
+    }
+
     pub(crate) fn owned(&self) -> Option<&Observed<ComponentObject>> {
         match self {
             Self::Owned(object) => Some(object),
@@ -177,10 +190,6 @@ impl ComponentWatches {
         {
             return Ok(Presence::Owned(cached));
         }
-        Ok(match cluster.get_live::<ComponentObject>(object).await? {
-            None => Presence::Absent,
-            Some(live) if live.metadata.is_controlled_by(owner_uid) => Presence::Owned(live.into()),
-            Some(_) => Presence::Foreign,
-        })
+        Presence::read_live(object, owner_uid, cluster).await
     }
 }

@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 use workload_core::admission::FieldError;
+use workload_core::kueue::keys::QUEUE_NAME;
 
 use super::pod_sets::component_field;
-use super::validation::QUEUE_LABEL;
 use super::{AppWrapper, Component, InvalidAppWrapper, PodSet};
 
 /// Builds an [`AppWrapper`] that passes [validation](AppWrapper::validate).
@@ -37,7 +37,7 @@ impl Builder {
     /// Submits the wrapper to a LocalQueue, suspended until Kueue admits it.
     pub fn queue(mut self, queue: impl Into<String>) -> Self {
         self.wrapper.spec.suspend = true;
-        self.label(QUEUE_LABEL, queue)
+        self.label(QUEUE_NAME, queue)
     }
 
     /// Sets a label of the wrapper.

@@ -17,16 +17,28 @@
 //! ```
 
 mod builder;
+mod children;
+mod config;
 pub mod keys;
+mod lifecycle;
+mod node_health;
 pub(crate) mod pod_sets;
 mod pod_template;
+mod queueing;
 mod settings;
 mod status;
 mod types;
 pub(crate) mod validation;
+mod webhook;
 
 pub use builder::Builder;
+pub use children::ChildWorkloadReconciler;
+pub use config::{Config, ConfigError};
+pub use lifecycle::LifecycleReconciler;
+pub use node_health::NodeHealth;
+pub use queueing::WorkloadReconciler;
 pub use settings::FaultTolerance;
 pub use status::{AppWrapperStatus, ComponentStatus, ConditionType, Phase};
 pub use types::{AppWrapper, AppWrapperSpec, Component, PodSet, PodSetInfo};
 pub use validation::InvalidAppWrapper;
+pub use webhook::AppWrapperWebhook;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 use workload_core::admission::FieldError;
+use workload_core::kueue::keys::QUEUE_NAME;
 use workload_core::names::NameRule;
 use workload_core::object::{Gvk, MetaExt};
 
@@ -12,7 +13,6 @@ use super::settings::Settings;
 use super::{AppWrapper, Component, FaultTolerance, PodSet, keys};
 use crate::template::Template;
 
-pub(super) const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
 /// The most that a Kueue Workload holds.
 const MAX_POD_SETS: usize = 8;
 
@@ -48,7 +48,7 @@ impl AppWrapper {
     /// pod set's path or count is wrong; there are not 1 to 8 pod sets; or the wrapper's name cannot
     /// be used in a label or, if it has a queue, in the name of a pod set.
     pub fn validate(&self) -> Result<(), InvalidAppWrapper> {
-        let name = if self.metadata.label(QUEUE_LABEL).is_some() {
+        let name = if self.metadata.label(QUEUE_NAME).is_some() {
             unqueueable(self.name())
         } else {
             NameRule::LabelValue.check(self.name()).err().map(|error| {
@@ -65,12 +65,12 @@ impl AppWrapper {
     /// malformed annotations, and pods that no quota is reserved for.
     pub fn warnings(&self, defaults: &FaultTolerance) -> Vec<String> {
         let mut warnings = Settings::new(defaults, &self.metadata).warnings;
-        if self.metadata.label(QUEUE_LABEL).is_none() {
+        if self.metadata.label(QUEUE_NAME).is_none() {
             warnings
                 .extend(unqueueable(self.name()).map(|e| format!("{}: {}", e.field, e.message)));
-            if self.metadata.annotation(QUEUE_LABEL).is_some() {
+            if self.metadata.annotation(QUEUE_NAME).is_some() {
                 warnings.push(format!(
-                    "metadata.annotations[{QUEUE_LABEL}]: Kueue reads only the label"
+                    "metadata.annotations[{QUEUE_NAME}]: Kueue reads only the label"
                 ));
             }
         }
@@ -96,6 +96,21 @@ pub(crate) fn unqueueable(name: &str) -> Option<FieldError> {
 
 /// The faults of a wrapper's spec.
 pub(crate) fn spec_errors(wrapper: &AppWrapper) -> Vec<FieldError> {
+    let (mut errors, pod_sets) = component_errors(wrapper);
+    if pod_sets > MAX_POD_SETS {
+        let problem = format!("have {pod_sets} pod sets, but at most {MAX_POD_SETS} can be queued");
+        errors.push(FieldError::invalid("spec.components", problem));
+    } else if pod_sets == 0 {
+        let problem = "have no pod set; wrap an object that makes pods, or declare its podSets";
+        errors.push(FieldError::invalid("spec.components", problem));
+    } else if errors.is_empty() {
+        errors.extend(wrapper.expected_pods().err());
+    }
+    errors
+}
+
+/// The faults of single components, and the number of pod sets.
+pub(super) fn component_errors(wrapper: &AppWrapper) -> (Vec<FieldError>, usize) {
     let mut errors = Vec::new();
     let mut names = BTreeMap::new();
     let mut pod_sets = 0;
@@ -113,16 +128,7 @@ pub(crate) fn spec_errors(wrapper: &AppWrapper) -> Vec<FieldError> {
         pod_sets += check_pod_sets(component, &mut own);
         errors.extend(own.into_iter().map(within(position)));
     }
-    if pod_sets > MAX_POD_SETS {
-        let problem = format!("have {pod_sets} pod sets, but at most {MAX_POD_SETS} can be queued");
-        errors.push(FieldError::invalid("spec.components", problem));
-    } else if pod_sets == 0 {
-        let problem = "have no pod set; wrap an object that makes pods, or declare its podSets";
-        errors.push(FieldError::invalid("spec.components", problem));
-    } else if errors.is_empty() {
-        errors.extend(wrapper.expected_pods().err());
-    }
-    errors
+    (errors, pod_sets)
 }
 
 /// Adds the faults of a component's pod sets to `errors`, and returns how many sets it has.

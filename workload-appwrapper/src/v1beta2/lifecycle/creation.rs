@@ -1,0 +1,244 @@
+//! Creating a wrapper's objects, in order and so that a crash at any point loses none.
+
+use std::time::Duration;
+
+use serde_json::Value;
+use workload_core::admission::FieldError;
+use workload_core::kueue::{self, keys::QUEUE_NAME};
+use workload_core::object::{Condition, ConditionStatus, Gvk, ObjectRef};
+use workload_core::reconcile::{ApiErrorKind, FailedWrite, Plan, Scope, Write};
+use workload_core::resources::PodRequests;
+
+use super::progress::{Progress, Retry};
+use super::removal::DELETED;
+use crate::access::cluster_scoped;
+use crate::components::Presence;
+use crate::teardown::after;
+use crate::template::Template;
+use crate::v1beta2::ConditionType::ResourcesDeployed;
+use crate::v1beta2::pod_sets::within;
+use crate::v1beta2::validation::component_errors;
+use crate::v1beta2::{Component, ComponentStatus, Config, Phase, PodSet, PodSetInfo, keys};
+
+const RETRY: Duration = Duration::from_secs(1);
+const ERRORED: &str = "ComponentCreationErrored";
+
+/// The object that this attempt has tried to create, if it has. Even a creation that was reported
+/// as failed may have happened.
+pub(super) fn attempted(status: &ComponentStatus, namespace: &str) -> Option<ObjectRef> {
+    let condition = status.conditions.get(ResourcesDeployed.as_str())?;
+    let gvk = Gvk::new(&status.api_version, &status.kind);
+    (condition.reason != DELETED && !status.name.is_empty())
+        .then(|| ObjectRef::namespaced(gvk, namespace, &status.name))
+}
+
+pub(super) fn is_created(status: &ComponentStatus) -> bool {
+    status.conditions.is_true(ResourcesDeployed.as_str())
+}
+
+impl Progress<'_> {
+    pub(super) fn create_components(&mut self) {
+        let missing = match self.missing_objects() {
+            Ok(missing) => missing,
+            Err(error) => return self.fail(Retry::Never, "CreateFailed", &error.to_string()),
+        };
+        if let Some(failed) = &self.seen.failed_creation
+            && let Some((position, _)) = missing
+                .iter()
+                .find(|(_, write)| write.object() == failed.object)
+        {
+            return self.creation_failed(*position, failed);
+        }
+
+        let namespace = self.seen.wrapper.namespace();
+        for (position, write) in &missing {
+            let object = write.object();
+            if let Some(status) = self.status.component_status.get_mut(*position)
+                && attempted(status, namespace).as_ref() != Some(&object)
+            {
+                object.gvk.api_version().clone_into(&mut status.api_version);
+                object.gvk.kind().clone_into(&mut status.kind);
+                status.name = object.name;
+                self.mark(
+                    *position,
+                    ConditionStatus::Unknown,
+                    "ComponentCreationInitiated",
+                    "",
+                );
+            }
+        }
+        let (positions, writes): (Vec<_>, Vec<_>) = missing.into_iter().unzip();
+        if !writes.is_empty() {
+            self.then(Plan::from_iter(writes));
+        }
+        for position in positions {
+            self.mark_created(position);
+        }
+        self.status.phase = Phase::Running;
+    }
+
+    /// The creations still to be made, by position. Objects that turn out to exist are marked so.
+    fn missing_objects(&mut self) -> Result<Vec<(usize, Write)>, FieldError> {
+        let wrapper = &self.seen.wrapper;
+        let (components, recorded) = (&wrapper.spec.components, &wrapper.status.component_status);
+        if components.len() != recorded.len() {
+            return Err(FieldError::forbidden(
+                "spec.components",
+                "changed while the AppWrapper ran",
+            ));
+        }
+        // There may be no webhook.
+        component_errors(wrapper)
+            .0
+            .into_iter()
+            .next()
+            .map_or(Ok(()), Err)?;
+
+        let mut missing = Vec::new();
+        for (position, (component, status)) in components.iter().zip(recorded).enumerate() {
+            match self.seen.components.get(position) {
+                _ if is_created(status) => {}
+                Some(Presence::Owned(_)) => self.mark_created(position),
+                Some(Presence::Foreign) => {
+                    let problem = format!(
+                        "{} {} exists and is not this AppWrapper's",
+                        status.kind, status.name
+                    );
+                    return Err(within(position)(FieldError::forbidden(
+                        "template.metadata.name",
+                        problem,
+                    )));
+                }
+                Some(Presence::Absent) | None => {
+                    let object = self
+                        .object_for(position, component, &status.pod_sets)
+                        .map_err(within(position))?;
+                    missing.push((position, Write::create(object)));
+                }
+            }
+        }
+        Ok(missing)
+    }
+
+    fn object_for(
+        &mut self,
+        position: usize,
+        component: &Component,
+        pod_sets: &[PodSet],
+    ) -> Result<Value, FieldError> {
+        let (wrapper, config) = (&self.seen.wrapper, &self.reconciler.config);
+        let template = Template::parse(&component.template, "template", wrapper.namespace())?;
+        let gvk = template.gvk();
+        let objection = config
+            .kinds
+            .objection(gvk)
+            .or(match self.seen.scopes.get(position) {
+                Some(Some(Scope::Namespaced)) => None,
+                Some(Some(Scope::Cluster)) => Some(cluster_scoped(gvk)),
+                Some(None) | None => {
+                    Some(format!("the cluster does not serve {gvk}; install its CRD"))
+                }
+            });
+        if let Some(objection) = objection {
+            self.mark(position, false, ERRORED, &objection);
+            return Err(FieldError::forbidden("template", objection));
+        }
+
+        let mut labels = vec![(keys::OWNER_LABEL, wrapper.name())];
+        if config.labels_children && !pod_sets.is_empty() {
+            labels.push((QUEUE_NAME, keys::ADMITTED_QUEUE));
+        }
+        let mut object = template.instantiate(wrapper.pinned(), position, &labels);
+        for (index, pod_set) in pod_sets.iter().enumerate() {
+            let (path, _) = component.resolve(pod_set, index)?;
+            let info = component
+                .pod_set_infos
+                .get(index)
+                .cloned()
+                .unwrap_or_default();
+            path.get_mut(&mut object)
+                .map_err(kueue::JobError::from)
+                .and_then(|template| place(template, info, wrapper.name(), config))
+                .map_err(|error| FieldError::invalid(&pod_set.path, error))?;
+        }
+        Ok(object)
+    }
+
+    fn creation_failed(&mut self, position: usize, failed: &FailedWrite) {
+        let message = format!("spec.components[{position}]: {failed}");
+        // Only the first message is stored: a write would trigger the next try at once.
+        let status = self.status.component_status.get(position);
+        let condition = status.and_then(|status| status.conditions.get(ResourcesDeployed.as_str()));
+        if condition.is_none_or(|condition| condition.reason != ERRORED) {
+            self.mark(position, false, ERRORED, &failed.error.message);
+        }
+        let allowance = self.settings.tolerance.admission_grace_period;
+        if matches!(
+            failed.error.kind,
+            ApiErrorKind::Invalid | ApiErrorKind::KindNotServed
+        ) {
+            self.fail(Retry::Never, "CreateFailed", &message);
+        } else if self.has_passed(allowance, self.since(ResourcesDeployed)) {
+            self.fail(Retry::Counted, "CreateFailed", &message);
+        } else {
+            self.wake_at(after(self.now, RETRY));
+        }
+    }
+
+    fn mark_created(&mut self, position: usize) {
+        self.mark(position, true, "ComponentCreatedSuccessfully", "");
+    }
+
+    fn mark(
+        &mut self,
+        position: usize,
+        exists: impl Into<ConditionStatus>,
+        reason: &str,
+        message: &str,
+    ) {
+        if let Some(status) = self.status.component_status.get_mut(position) {
+            let condition = Condition::new(ResourcesDeployed.as_str(), exists, reason, message);
+            status.conditions.set(condition, self.now);
+        }
+    }
+}
+
+/// Adds to a pod template what admission assigned, the wrapper's label and the operator's rules.
+fn place(
+    template: &mut Value,
+    info: PodSetInfo,
+    wrapper: &str,
+    config: &Config,
+) -> Result<(), kueue::JobError> {
+    let mut additions = kueue::PodSetInfo::default();
+    additions.annotations = info.annotations;
+    additions.labels = info.labels;
+    additions
+        .labels
+        .insert(keys::OWNER_LABEL.to_owned(), wrapper.to_owned());
+    additions.node_selector = info.node_selector;
+    additions.tolerations = info.tolerations;
+    additions.scheduling_gates = info.scheduling_gates;
+    additions.merge_into(template)?;
+
+    let Some(spec) = template.get_mut("spec") else {
+        return Ok(());
+    };
+    let scheduled = spec
+        .get("schedulerName")
+        .and_then(Value::as_str)
+        .is_some_and(|name| !name.is_empty());
+    if let (false, Some(name), Some(fields)) =
+        (scheduled, &config.scheduler_name, spec.as_object_mut())
+    {
+        fields.insert("schedulerName".to_owned(), name.as_str().into());
+    }
+    let PodRequests(requests) =
+        PodRequests::from_spec(spec).map_err(|e| kueue::JobError::Template(e.to_string()))?;
+    for rule in &config.node_health {
+        if requests.amount(&rule.resource).is_positive() {
+            rule.steer(spec)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,178 @@
+//! What is done in each phase, and which phase comes next.
+
+use serde_json::json;
+use workload_core::object::MetaExt;
+use workload_core::reconcile::{Plan, Write};
+
+use super::Unconfirmed;
+use super::progress::{Progress, Retry};
+use crate::v1beta2::ConditionType::{
+    DeletingResources, PodsReady, QuotaReserved, ResourcesDeployed, Unhealthy,
+};
+use crate::v1beta2::{ComponentStatus, Phase, keys};
+
+const DELETION_PAUSED: &str = "DeletionPaused";
+
+impl Progress<'_> {
+    /// The plan for this wrapper, which changes its phase at most once.
+    pub(super) fn advance(mut self) -> Result<Plan, Unconfirmed> {
+        let wrapper = &self.seen.wrapper;
+        match wrapper.status.phase {
+            _ if wrapper.is_deleting() => self.terminating()?,
+            Phase::Resuming | Phase::Running | Phase::Resetting if wrapper.spec.suspend => {
+                self.status.phase = Phase::Suspending;
+            }
+            Phase::Empty => self.arrived(),
+            Phase::Suspended => self.suspended(),
+            Phase::Resuming => self.create_components(),
+            Phase::Running => self.judge_health()?,
+            Phase::Suspending => self.suspending()?,
+            Phase::Resetting => self.resetting()?,
+            Phase::Failed => self.failed()?,
+            Phase::Succeeded => self.succeeded()?,
+            Phase::Terminating | Phase::Other(_) => {}
+        }
+        Ok(self.finish())
+    }
+
+    fn arrived(&mut self) {
+        for warning in self
+            .seen
+            .wrapper
+            .warnings(&self.reconciler.config.tolerance)
+        {
+            self.warn("Misconfigured", &warning);
+        }
+        if self.record_pod_sets() {
+            self.status.phase = Phase::Suspended;
+        }
+    }
+
+    /// Gives each component an entry in the status, or fails the wrapper and returns false.
+    fn record_pod_sets(&mut self) -> bool {
+        let wrapper = &self.seen.wrapper;
+        if self.status.component_status.len() == wrapper.spec.components.len() {
+            return true;
+        }
+        match wrapper.component_pod_sets() {
+            Ok(pod_sets) => {
+                let entries = pod_sets.into_iter().map(|pod_sets| ComponentStatus {
+                    pod_sets: pod_sets.into_owned(),
+                    ..ComponentStatus::default()
+                });
+                self.status.component_status = entries.collect();
+                true
+            }
+            Err(error) => {
+                self.fail(Retry::Never, "CreateFailed", &error.to_string());
+                false
+            }
+        }
+    }
+
+    fn suspended(&mut self) {
+        let metadata = &self.seen.wrapper.metadata;
+        if self.seen.wrapper.spec.suspend {
+            return;
+        }
+        if !metadata.has_finalizer(keys::FINALIZER) {
+            self.set_finalizers(&[metadata.finalizers(), &[keys::FINALIZER.to_owned()]].concat());
+        }
+        if self.record_pod_sets() {
+            self.set(
+                QuotaReserved,
+                true,
+                "Resuming",
+                "The AppWrapper is not suspended",
+            );
+            self.begin_attempt();
+        }
+    }
+
+    /// Clearing `Unhealthy` gives the next failure a time, and so a pause, of its own.
+    fn begin_attempt(&mut self) {
+        self.set(ResourcesDeployed, true, "Resuming", "");
+        self.set(PodsReady, false, "Resuming", "");
+        self.set(Unhealthy, false, "Resuming", "");
+        self.status.phase = Phase::Resuming;
+    }
+
+    fn suspending(&mut self) -> Result<(), Unconfirmed> {
+        if self.remove_components("Suspended")? {
+            self.set(QuotaReserved, false, "Suspended", "");
+            self.clear(PodsReady, "Suspended");
+            self.clear(Unhealthy, "Suspended");
+            self.status.phase = Phase::Suspended;
+        }
+        Ok(())
+    }
+
+    fn resetting(&mut self) -> Result<(), Unconfirmed> {
+        self.clear(PodsReady, "Resetting");
+        // The end of the removal is stored first, so that the next attempt's clock starts anew.
+        if self.status.is(ResourcesDeployed) {
+            self.remove_components("Resetting")?;
+        } else if self.has_passed(
+            self.settings.tolerance.retry_pause_period,
+            self.since(Unhealthy),
+        ) {
+            self.begin_attempt();
+        }
+        Ok(())
+    }
+
+    fn failed(&mut self) -> Result<(), Unconfirmed> {
+        let hold = self.settings.tolerance.deletion_on_failure_grace_period;
+        let untouched = self.status.is(ResourcesDeployed) && !self.status.is(DeletingResources);
+        if untouched && !hold.is_zero() && !self.seen.wrapper.spec.suspend {
+            // One that an earlier reset left False would lend the pause its time.
+            self.status.conditions.retain(|condition| {
+                condition.type_ != DeletingResources.as_str() || condition.reason == DELETION_PAUSED
+            });
+            self.set(
+                DeletingResources,
+                false,
+                DELETION_PAUSED,
+                "The objects are kept for debugging",
+            );
+            if !self.has_passed(hold, self.since(DeletingResources)) {
+                return Ok(());
+            }
+        }
+        if self.remove_components("Failed")? {
+            self.clear(PodsReady, "Failed");
+            self.set(QuotaReserved, false, "Failed", "");
+        }
+        Ok(())
+    }
+
+    fn succeeded(&mut self) -> Result<(), Unconfirmed> {
+        let ttl = self.settings.tolerance.success_ttl;
+        if self.status.is(ResourcesDeployed) && self.has_passed(ttl, self.since(QuotaReserved)) {
+            self.remove_components("Succeeded")?;
+        }
+        Ok(())
+    }
+
+    fn terminating(&mut self) -> Result<(), Unconfirmed> {
+        let metadata = &self.seen.wrapper.metadata;
+        if !metadata.has_finalizer(keys::FINALIZER) {
+            return Ok(());
+        }
+        if self.status.is(ResourcesDeployed) {
+            self.status.phase = Phase::Terminating;
+        }
+        if self.remove_components("Terminating")? {
+            self.clear(QuotaReserved, "Terminating");
+            let mut finalizers = metadata.finalizers().to_vec();
+            finalizers.retain(|finalizer| finalizer != keys::FINALIZER);
+            self.set_finalizers(&finalizers);
+        }
+        Ok(())
+    }
+
+    fn set_finalizers(&mut self, finalizers: &[String]) {
+        let patch = json!({"metadata": {"finalizers": finalizers}});
+        self.then(Plan::new().then(Write::patch(self.seen.wrapper.pinned(), patch)));
+    }
+}
