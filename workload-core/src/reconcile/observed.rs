@@ -81,6 +81,9 @@ impl Pinned {
     }
 
     /// The same object in any version, for writes that are right whatever else has changed.
+    ///
+    /// The API server does not check the UID of a write to the status of a custom resource, so
+    /// without a version such a write also reaches a new object of the same name.
     #[must_use]
     pub fn any_version(&self) -> Self {
         Self::new(self.object.clone(), &self.uid)

@@ -55,6 +55,7 @@ mod engine;
 mod explore;
 mod failure;
 mod faults;
+mod jobs;
 mod object;
 mod oracle;
 mod server;

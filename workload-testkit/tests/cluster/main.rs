@@ -5,9 +5,11 @@ mod access;
 mod kubelets;
 mod kueue;
 mod lifecycle;
+mod model;
 mod objects;
 #[cfg(target_os = "linux")]
 mod processes;
+mod quantities;
 
 use serde_json::{Value, json};
 use workload_testkit::{ControlPlane, ControlPlaneBuilder, Namespace, Scope, stand_in_crd};

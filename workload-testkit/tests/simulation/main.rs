@@ -3,6 +3,7 @@
 
 mod actors;
 mod engine;
+mod jobs;
 mod mirror;
 
 use workload_testkit::simulation::{Cause, Failure};

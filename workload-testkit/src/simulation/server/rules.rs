@@ -17,6 +17,10 @@ pub(super) fn invalid(object: &ObjectRef, problem: impl Display) -> ApiError {
     ApiError::new(ApiErrorKind::Invalid, message)
 }
 
+pub(super) fn is_custom(gvk: &Gvk) -> bool {
+    gvk.group().contains('.') && !gvk.group().ends_with(".k8s.io")
+}
+
 fn fill(json: &mut Value, path: &[&str], default: impl Into<Value>) {
     let field = slot(json, path);
     if field.is_null() {

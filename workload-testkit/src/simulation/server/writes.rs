@@ -143,6 +143,14 @@ impl Server {
         Err(ApiError::new(ApiErrorKind::Conflict, message))
     }
 
+    /// A write to the status of a custom resource loses its metadata, and the UID with it.
+    fn pinned_for_status(&self, target: &Pinned) -> Result<Object, ApiError> {
+        if target.resource_version.is_none() && rules::is_custom(&target.object.gvk) {
+            return self.require(&target.object).cloned();
+        }
+        self.pinned(target)
+    }
+
     fn patch(
         &mut self,
         author: &Arc<str>,
@@ -183,13 +191,13 @@ impl Server {
         target: &Pinned,
         patch: &Value,
     ) -> Result<Object, ApiError> {
-        let old = self.pinned(target)?;
+        let old = self.pinned_for_status(target)?;
         let mut json = Value::clone(&old);
         json_patch::merge(slot(&mut json, &["status"]), patch);
         if json["status"] == old["status"] {
             return Ok(old);
         }
-        let owners = self.owners.entry(target.uid.clone()).or_default();
+        let owners = self.owners.entry(old.uid().to_owned()).or_default();
         owners.patched(&old["status"], &json["status"]);
         Ok(self.store(author, old.pinned().clone(), json))
     }
@@ -202,9 +210,9 @@ impl Server {
         ownership: Ownership,
         applied: &Value,
     ) -> Result<Object, ApiError> {
-        let old = self.pinned(target)?;
+        let old = self.pinned_for_status(target)?;
         let mut json = Value::clone(&old);
-        let stored_owners = self.owners.entry(target.uid.clone()).or_default();
+        let stored_owners = self.owners.entry(old.uid().to_owned()).or_default();
         let mut owners = stored_owners.clone();
         let force = ownership == Ownership::Force;
         owners
