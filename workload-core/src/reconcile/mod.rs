@@ -16,6 +16,9 @@
 //! - Before a key is reconciled again, the caches show what its last pass wrote. (If they still do
 //!   not after 30 seconds, the pass runs anyway.) They may lag behind other people's writes, so
 //!   every write names the UID and, by default, the version that it was decided on.
+//! - That holds for a patch whose answer was lost too, if it named a version: an empty patch with
+//!   that version first finds out whether it happened. A creation or deletion whose answer was lost
+//!   may be missing from the caches.
 //! - Effects happen in order, and the first that fails ends the pass. The key is retried with
 //!   back-off, and that pass can ask for [`Reader::failed_write`].
 //!

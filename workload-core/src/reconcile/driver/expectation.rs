@@ -1,13 +1,14 @@
 //! Knowing when the caches show a write, so that no pass decides on what its last one undid.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::{Map, Value};
 
 use super::cache::{Cache, read};
-use super::store::address;
-use crate::reconcile::Write;
+use super::store::{address, version_of};
+use crate::reconcile::{Pinned, Write};
 
 /// What the API server answered to a write.
 #[derive(Default, Deserialize)]
@@ -44,6 +45,7 @@ enum Sign {
     Version(u64),
     Absent { address: String, uid: String },
     Deleting { address: String, uid: String },
+    Newer { address: String, than: u64 },
 }
 
 impl Expectation {
@@ -74,6 +76,17 @@ impl Expectation {
         Some(Self { stream, sign })
     }
 
+    /// What `stream` will show once it has caught up with a write that was pinned to `target`,
+    /// without knowing the version which that produced.
+    fn beyond(cache: &Cache, stream: usize, target: &Pinned) -> Option<Self> {
+        let (watched, object) = (&cache.streams.get(stream)?.0.stream, &target.object);
+        let sign = Sign::Newer {
+            address: address(&object.namespace, &object.name),
+            than: version_of(target)?,
+        };
+        (object.gvk == *watched.resource().gvk()).then_some(Self { stream, sign })
+    }
+
     pub(super) fn is_met(&self, cache: &Cache) -> bool {
         let Some((_, store)) = cache.streams.get(self.stream) else {
             return true;
@@ -91,6 +104,34 @@ impl Expectation {
             Sign::Deleting { address, uid } => {
                 find(address, uid).is_none_or(|entry| entry.is_deleting())
             }
+            Sign::Newer { address, than } => (store.objects.get(address))
+                .is_none_or(|entry| version_of(entry.pinned()) > Some(*than)),
         }
+    }
+}
+
+/// A patch that got no answer. If it did happen, the caches still show the object without it.
+pub(super) struct Doubt {
+    /// Changes nothing, and succeeds only if the object is still in the version that was patched.
+    pub(super) probe: Write,
+    /// What to wait for if it is not.
+    pub(super) unseen: Vec<Expectation>,
+}
+
+impl Doubt {
+    /// `None` if there is no version to compare, or no stream that shows the object.
+    pub(super) fn about(cache: &Cache, streams: &BTreeSet<usize>, write: &Write) -> Option<Self> {
+        let (target, nothing) = (write.target()?, Value::Object(Map::new()));
+        let probe = match write {
+            Write::Patch { .. } => Write::patch(target, nothing),
+            Write::PatchStatus { .. } | Write::ApplyStatus { .. } => {
+                Write::patch_status(target, nothing)
+            }
+            Write::Create { .. } | Write::Delete { .. } => return None,
+        };
+        let unseen: Vec<_> = (streams.iter())
+            .filter_map(|&stream| Expectation::beyond(cache, stream, target))
+            .collect();
+        (!unseen.is_empty()).then_some(Self { probe, unseen })
     }
 }

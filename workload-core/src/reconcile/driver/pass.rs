@@ -6,10 +6,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 use k8s_openapi::jiff::Timestamp;
 
-use super::expectation::Expectation;
-use super::perform::perform;
+use super::expectation::{Doubt, Expectation};
+use super::perform::{perform, send};
 use super::{Cluster, Driver, Registered, Task};
-use crate::reconcile::{FailedWrite, Key, Plan, ReadError, Reader, ReconcileError, Reconciler};
+use crate::reconcile::{
+    ApiErrorKind, FailedWrite, Key, Plan, ReadError, Reader, ReconcileError, Reconciler,
+};
 
 const FIRST_RETRY: Duration = Duration::from_millis(10);
 const LONGEST_RETRY: Duration = Duration::from_mins(5);
@@ -64,6 +66,7 @@ impl PassError {
 #[derive(Default)]
 pub(super) struct Memory {
     unseen: Vec<Expectation>,
+    doubts: Vec<Doubt>,
     written_at: Timestamp,
     failures: u32,
     failed_write: Option<FailedWrite>,
@@ -95,17 +98,26 @@ impl Driver {
         let memories = || self.memories.lock().unwrap_or_else(PoisonError::into_inner);
         let mut memory = memories().remove(task).unwrap_or_default();
 
+        let settled = self.settle_doubts(&mut memory, cluster).await;
         let waited = memory
             .written_at
             .duration_until(cluster.now())
             .unsigned_abs();
-        let mut pass = if self.awaits_cache(&mut memory) && waited < CACHE_PATIENCE {
+        let patient = waited < CACHE_PATIENCE;
+        let mut pass = if patient && let Err(failed) = settled {
+            // The reconciler is to hear of its own write, and not of the probe.
+            let own = memory.failed_write.take();
+            let pass = memory.conclude(Err(failed.into()));
+            memory.failed_write = own;
+            pass
+        } else if patient && self.awaits_cache(&mut memory) {
             Pass {
                 outcome: Outcome::Deferred,
                 again_in: Some(CACHE_CHECK),
             }
         } else {
             memory.unseen.clear();
+            memory.doubts.clear();
             let result = self
                 .attempt(reconciler, &task.key, cluster, &mut memory)
                 .await;
@@ -120,6 +132,31 @@ impl Driver {
             memories().insert(task.clone(), memory);
         }
         pass
+    }
+
+    /// Finds out which unanswered patches happened, so that the caches are awaited for those too.
+    async fn settle_doubts(
+        &self,
+        memory: &mut Memory,
+        cluster: &dyn Cluster,
+    ) -> Result<(), FailedWrite> {
+        while let Some(doubt) = memory.doubts.pop() {
+            if doubt.unseen.iter().all(|sign| sign.is_met(&self.cache)) {
+                continue;
+            }
+            match send(cluster, &doubt.probe).await {
+                Err(failed) if failed.error.kind == ApiErrorKind::Unavailable => {
+                    memory.doubts.push(doubt);
+                    return Err(failed);
+                }
+                Err(failed) if failed.error.is_stale() => {
+                    memory.unseen.extend(doubt.unseen);
+                    memory.written_at = cluster.now();
+                }
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     /// Checks the newest write first, so that the cost of a look does not grow with their number.
@@ -156,6 +193,10 @@ impl Driver {
                 }
             })?;
         perform(plan.effects, name, cluster, |write, reply| {
+            let Some(reply) = reply else {
+                let doubt = Doubt::about(&self.cache, &reconciler.streams, write);
+                return memory.doubts.extend(doubt);
+            };
             let streams = reconciler.streams.iter();
             memory.unseen.extend(
                 streams.filter_map(|&stream| Expectation::of(&self.cache, stream, write, reply)),

@@ -8,12 +8,13 @@ use super::Cluster;
 use super::expectation::Reply;
 use crate::reconcile::{ApiErrorKind, Effect, FailedWrite, Write};
 
-/// Performs `effects` in order, and calls `written` after each write that succeeded.
+/// Performs `effects` in order, and calls `written` after each write that succeeded, and without a
+/// reply after each that may have.
 pub(super) async fn perform(
     effects: Vec<Effect>,
     reporter: &str,
     cluster: &dyn Cluster,
-    mut written: impl FnMut(&Write, &Reply) + Send,
+    mut written: impl FnMut(&Write, Option<&Reply>) + Send,
 ) -> Result<(), FailedWrite> {
     // By UID, the versions that this plan's own writes produced.
     let mut versions: HashMap<String, String> = HashMap::new();
@@ -36,12 +37,18 @@ pub(super) async fn perform(
 
         let mut failure: Option<FailedWrite> = None;
         let mut results = stream::iter(writes)
-            .map(|write| send(cluster, write))
+            .map(|write| async move {
+                let result = send(cluster, &write).await;
+                (write, result)
+            })
             .buffer_unordered(limit);
-        while let Some(result) = results.next().await {
+        while let Some((write, result)) = results.next().await {
+            if matches!(&result, Err(failed) if failed.error.kind == ApiErrorKind::Unavailable) {
+                written(&write, None);
+            }
             match result {
-                Ok((write, reply)) => {
-                    written(&write, &reply);
+                Ok(reply) => {
+                    written(&write, Some(&reply));
                     // After a write to any version, the new one may hold changes that were never seen.
                     let exact = write
                         .target()
@@ -64,14 +71,14 @@ pub(super) async fn perform(
     Ok(())
 }
 
-async fn send(cluster: &dyn Cluster, write: Write) -> Result<(Write, Reply), FailedWrite> {
-    match cluster.write(&write).await {
+pub(super) async fn send(cluster: &dyn Cluster, write: &Write) -> Result<Reply, FailedWrite> {
+    match cluster.write(write).await {
         // The write has happened; an answer that cannot be read only leaves nothing to wait for.
-        Ok(reply) => Ok((write, serde_json::from_str(&reply).unwrap_or_default())),
+        Ok(reply) => Ok(serde_json::from_str(&reply).unwrap_or_default()),
         Err(error)
             if matches!(write, Write::Delete { .. }) && error.kind == ApiErrorKind::NotFound =>
         {
-            Ok((write, Reply::default()))
+            Ok(Reply::default())
         }
         Err(error) => Err(FailedWrite::new(write.object(), write.verb(), error)),
     }
