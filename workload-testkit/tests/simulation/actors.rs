@@ -8,10 +8,9 @@ use workload_testkit::simulation::{
     Cluster, JobController, Kubelet, Kueue, Object, PodFate, Script, Simulation,
 };
 
-use crate::{NAMESPACE, ensure};
+use crate::{NAMESPACE, POD, ensure};
 
 const JOB: Gvk = Gvk::from_static("batch/v1", "Job");
-const POD: Gvk = Gvk::from_static("v1", "Pod");
 const MINUTE: Duration = Duration::from_mins(1);
 
 fn template() -> Value {

@@ -6,9 +6,11 @@ mod engine;
 mod jobs;
 mod mirror;
 
+use workload_core::object::Gvk;
 use workload_testkit::simulation::{Cause, Failure};
 
 const NAMESPACE: &str = "team";
+const POD: Gvk = Gvk::from_static("v1", "Pod");
 
 fn ensure(holds: bool, problem: impl Into<String>) -> Result<(), String> {
     holds.then_some(()).ok_or_else(|| problem.into())

@@ -228,7 +228,7 @@ impl Actor for Kueue {
     }
 }
 
-fn holds_quota(workload: &Object) -> bool {
+pub(in crate::simulation) fn holds_quota(workload: &Object) -> bool {
     workload.is_true("QuotaReserved") && !workload.is_true("Finished")
 }
 

@@ -11,6 +11,7 @@ pub(super) use garbage_collector::GarbageCollector;
 pub use job_controller::JobController;
 pub use kubelet::{Kubelet, PodFate};
 pub use kueue::Kueue;
+pub(super) use kueue::holds_quota;
 pub use script::Script;
 
 /// Why an actor's turn failed. It fails the run.
