@@ -145,14 +145,39 @@ impl PodResources {
     /// If a total is out of range.
     #[doc(alias = "PodRequests")]
     pub fn requests(&self) -> Result<ResourceList, OverflowError> {
+        let pod_level = self.resources.as_ref().map(|pod| &pod.requests);
+        self.total(Container::requests, pod_level)?
+            .checked_add(&self.overhead)
+    }
+
+    /// The pod's limits as a ResourceQuota counts them: added up like [`requests`](Self::requests),
+    /// with the overhead only on resources that have a limit.
+    ///
+    /// # Errors
+    ///
+    /// If a total is out of range.
+    #[doc(alias = "PodLimits")]
+    pub fn limits(&self) -> Result<ResourceList, OverflowError> {
+        let pod_level = self.resources.as_ref().map(|pod| &pod.limits);
+        let total = self.total(Container::limits, pod_level)?;
+        let mut overhead = self.overhead.clone();
+        overhead.retain(|resource, _| !total.amount(resource).is_zero());
+        total.checked_add(&overhead)
+    }
+
+    fn total(
+        &self,
+        amounts: fn(&Container) -> ResourceList,
+        pod_level: Option<&ResourceList>,
+    ) -> Result<ResourceList, OverflowError> {
         let mut sidecars = ResourceList::new();
         let mut while_starting = ResourceList::new();
         let mut running = ResourceList::new();
         for container in self.containers.iter().flatten() {
-            running = running.checked_add(&container.requests())?;
+            running = running.checked_add(&amounts(container))?;
         }
         for container in self.init_containers.iter().flatten() {
-            let own = container.requests();
+            let own = amounts(container);
             if container.restart_policy.as_deref() == Some("Always") {
                 running = running.checked_add(&own)?;
                 sidecars = sidecars.checked_add(&own)?;
@@ -161,16 +186,21 @@ impl PodResources {
             }
         }
         let mut total = running.max(&while_starting);
-        for (resource, &amount) in self.resources.iter().flat_map(|pod| &pod.requests) {
+        for (resource, &amount) in pod_level.into_iter().flatten() {
             if resource == "cpu" || resource == "memory" || resource.starts_with("hugepages-") {
                 total.insert(resource.clone(), amount);
             }
         }
-        total.checked_add(&self.overhead)
+        Ok(total)
     }
 }
 
 impl Container {
+    fn limits(&self) -> ResourceList {
+        let resources = self.resources.as_ref();
+        resources.map(|own| own.limits.clone()).unwrap_or_default()
+    }
+
     fn requests(&self) -> ResourceList {
         let Some(resources) = &self.resources else {
             return ResourceList::new();
@@ -255,6 +285,16 @@ mod tests {
         });
         let expected = json!({"cpu": "4100m", "gpu": "1", "hugepages-2Mi": "4Mi"});
         assert_eq!(requests(&spec), expected);
+    }
+
+    #[test]
+    fn overhead_counts_only_towards_limits_that_exist() {
+        let limited =
+            |cpu| json!({"resources": {"requests": {"memory": 1}, "limits": {"cpu": cpu}}});
+        let spec =
+            json!({"containers": [limited(1), limited(2)], "overhead": {"cpu": 1, "memory": 1}});
+        let limits = PodResources::from_spec(&spec).unwrap().limits().unwrap();
+        assert_eq!(json!(limits), json!({"cpu": "4"}));
     }
 
     #[test]
