@@ -2,8 +2,10 @@
 
 mod access;
 mod components;
+pub mod migrate;
 mod teardown;
 mod template;
+pub mod v1beta1;
 pub mod v1beta2;
 
 pub use components::ComponentKinds;

@@ -123,7 +123,7 @@ impl Component {
     }
 
     /// Where the template of the pod set at `index` is in the wrapped object, and that template.
-    pub(super) fn resolve(
+    pub(crate) fn resolve(
         &self,
         pod_set: &PodSet,
         index: usize,

@@ -1,0 +1,147 @@
+//! Checking and labelling the templates of items.
+
+use serde_json::Value;
+use workload_core::admission::FieldError;
+use workload_core::names::NameRule;
+use workload_core::path::{FieldPath, Step};
+
+use super::keys::{NAME_LABEL, NAMESPACE_LABEL};
+use crate::ComponentKinds;
+use crate::template::Template;
+
+pub(crate) const ITEMS: &str = "spec.resources.GenericItems";
+
+pub(crate) fn template_field(position: usize) -> String {
+    format!("{ITEMS}[{position}].generictemplate")
+}
+
+pub(crate) fn check_name(wrapper: &str) -> Result<(), FieldError> {
+    NameRule::LabelValue.check(wrapper).map_err(|error| {
+        FieldError::invalid(
+            "metadata.name",
+            format!("pods are labelled with it, but {error}"),
+        )
+    })
+}
+
+/// The template at `position`, if an operator with these `kinds` may create it in `namespace`.
+pub(super) fn check<'a>(
+    json: &'a Value,
+    position: usize,
+    namespace: &str,
+    kinds: &ComponentKinds,
+) -> Result<Template<'a>, FieldError> {
+    let field = template_field(position);
+    let template = Template::parse(json, &field, namespace)?;
+    match kinds.objection(template.gvk()) {
+        Some(objection) => Err(FieldError::forbidden(field, objection)),
+        None => Ok(template),
+    }
+}
+
+/// Where `template` has objects with a `spec.containers`, at any depth.
+pub(crate) fn pod_templates(template: &Value) -> Vec<FieldPath> {
+    fn search(value: &Value, path: &mut Vec<Step>, found: &mut Vec<FieldPath>) {
+        if value
+            .pointer("/spec/containers")
+            .is_some_and(Value::is_array)
+        {
+            found.push(path.iter().cloned().collect());
+        }
+        let fields = value
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(key, child)| (Step::Key(key.clone()), child));
+        let items = value
+            .as_array()
+            .into_iter()
+            .flatten()
+            .enumerate()
+            .map(|(index, child)| (Step::Index(index), child));
+        for (step, child) in fields.chain(items) {
+            path.push(step);
+            search(child, path, found);
+            path.pop();
+        }
+    }
+    let mut found = Vec::new();
+    search(template, &mut Vec::new(), &mut found);
+    // serde_json keeps insertion order if any crate in the build asks for that.
+    found.sort();
+    found
+}
+
+/// Gives the wrapper's labels to every pod template, and to every other map of labels that has the
+/// name label. An empty `namespace` is one not yet known, and is not written.
+pub(crate) fn label(template: &mut Value, name: &str, namespace: &str) {
+    for path in pod_templates(template) {
+        // Metadata of the wrong type is left for the API server to refuse.
+        if let Ok(label) = path
+            .key("metadata")
+            .key("labels")
+            .key(NAME_LABEL)
+            .entry(template)
+        {
+            *label = name.into();
+        }
+    }
+    complete_labels(template, name, namespace);
+}
+
+fn complete_labels(value: &mut Value, name: &str, namespace: &str) {
+    match value {
+        Value::Object(fields) => {
+            if let Some(Value::Object(labels)) = fields.get_mut("labels")
+                && let Some(label) = labels.get_mut(NAME_LABEL)
+            {
+                *label = name.into();
+                if !namespace.is_empty() {
+                    labels.insert(NAMESPACE_LABEL.to_owned(), namespace.into());
+                }
+            }
+            fields
+                .values_mut()
+                .for_each(|child| complete_labels(child, name, namespace));
+        }
+        Value::Array(items) => items
+            .iter_mut()
+            .for_each(|child| complete_labels(child, name, namespace)),
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn labels_reach_pod_templates_at_any_depth_and_maps_that_ask_for_them() {
+        let pod = json!({"spec": {"containers": []}});
+        let mut template = json!({
+            "metadata": {"labels": {NAME_LABEL: "old"}},
+            "spec": {"groups": [{"template": pod}], "selector": {"matchLabels": {NAME_LABEL: "old"}}, "labels": {"a": "b"}},
+        });
+        label(&mut template, "aw", "team");
+        let both = json!({"labels": {NAME_LABEL: "aw", NAMESPACE_LABEL: "team"}});
+        let expected = json!({
+            "metadata": both,
+            "spec": {
+                "groups": [{"template": {"metadata": both, "spec": {"containers": []}}}],
+                "selector": {"matchLabels": {NAME_LABEL: "old"}},
+                "labels": {"a": "b"},
+            },
+        });
+        assert_eq!(template, expected);
+    }
+
+    #[test]
+    fn metadata_of_the_wrong_type_is_left_as_it_is() {
+        let before = json!({"metadata": {"labels": 7}, "spec": {"containers": []}});
+        let mut template = before.clone();
+        label(&mut template, "aw", "team");
+        assert_eq!(template, before);
+    }
+}

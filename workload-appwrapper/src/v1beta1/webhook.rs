@@ -1,0 +1,86 @@
+//! Refusing wrappers that are malformed, or that hold what their author may not create.
+
+use serde_json::Value;
+use workload_core::admission::{FieldError, Operation, Request, Response, Route, Webhook};
+use workload_core::reconcile::{Declaration, ReadError, Reader, async_trait};
+
+use super::demand::Demand;
+use super::items::{self, ITEMS, template_field};
+use super::{AppWrapper, State, Step};
+use crate::{ComponentKinds, access};
+
+/// Judges new and changed wrappers.
+///
+/// The [`Runner`](super::Runner) creates objects with the operator's rights, so without this webhook
+/// whoever may create a wrapper may create all of its [`ComponentKinds`].
+#[derive(Clone, Debug, Default)]
+pub struct ValidatingWebhook {
+    kinds: ComponentKinds,
+}
+
+impl ValidatingWebhook {
+    /// The webhook for a runner with these `kinds`.
+    pub fn new(kinds: ComponentKinds) -> Self {
+        Self { kinds }
+    }
+}
+
+#[async_trait]
+impl Webhook for ValidatingWebhook {
+    fn route(&self) -> Route {
+        Route::validating(AppWrapper::RESOURCE, [Operation::Create, Operation::Update])
+    }
+
+    fn declare(&self) -> Declaration {
+        Declaration::new("mcad-webhook").permit(access::permission())
+    }
+
+    async fn review(&self, request: &Request, cluster: &Reader<'_>) -> Result<Response, ReadError> {
+        let (new, old) = (request.object::<Value>()?, request.old_object::<Value>()?);
+        // Whatever is stored, its finalizers and labels must stay editable.
+        if old
+            .as_ref()
+            .is_some_and(|old| old.get("spec") == new.get("spec"))
+        {
+            return Ok(Response::allowed());
+        }
+        let wrapper = match AppWrapper::from_json(&new) {
+            Ok(wrapper) => wrapper,
+            Err(error) => return Ok(Response::validated([error])),
+        };
+        let items = &wrapper.spec.resources.generic_items;
+        if let Some(old) = &old {
+            if AppWrapper::from_json(old)
+                .is_ok_and(|old| old.spec.resources.generic_items == *items)
+            {
+                return Ok(Response::allowed());
+            }
+            // The API server has put the stored status into the new object.
+            if !matches!(
+                (&wrapper.status.state, &wrapper.status.step),
+                (State::Empty | State::Queued, Step::Idle)
+            ) {
+                let cure = "can be changed only while the AppWrapper is queued; delete it and create it again";
+                return Ok(Response::validated([FieldError::forbidden(ITEMS, cure)]));
+            }
+        }
+
+        let name = wrapper.metadata.name.as_deref().unwrap_or_default();
+        let mut errors = Vec::from_iter(items::check_name(name).err());
+        errors.extend(Demand::of(&wrapper.spec).err());
+        let mut templates = Vec::new();
+        for (position, item) in items.iter().enumerate() {
+            match items::check(
+                &item.generic_template,
+                position,
+                &request.namespace,
+                &self.kinds,
+            ) {
+                Ok(_) => templates.push((template_field(position), &item.generic_template)),
+                Err(error) => errors.push(error),
+            }
+        }
+        errors.extend(access::review(request, templates, cluster).await);
+        Ok(Response::validated(errors))
+    }
+}
