@@ -1,4 +1,8 @@
+use std::fmt;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{DeserializeSeed, IgnoredAny, IntoDeserializer, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 /// Shorthands for reading [`ObjectMeta`], whose fields are all optional.
@@ -66,10 +70,53 @@ pub struct MetadataOnly {
 ///
 /// If the value is not object metadata.
 pub fn lean_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
-    Ok(ObjectMeta {
-        managed_fields: None,
-        ..null_as_default(deserializer)?
-    })
+    deserializer.deserialize_option(Lean)
+}
+
+struct Lean;
+
+impl<'de> Visitor<'de> for Lean {
+    type Value = ObjectMeta;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("object metadata")
+    }
+
+    fn visit_none<E>(self) -> Result<ObjectMeta, E> {
+        Ok(ObjectMeta::default())
+    }
+
+    fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<ObjectMeta, D::Error> {
+        deserializer.deserialize_map(self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<ObjectMeta, A::Error> {
+        ObjectMeta::deserialize(MapAccessDeserializer::new(WithoutManagedFields(fields)))
+    }
+}
+
+/// Passes over `managedFields` unread, since building its trees costs more than all the rest.
+struct WithoutManagedFields<A>(A);
+
+impl<'de, A: MapAccess<'de>> MapAccess<'de> for WithoutManagedFields<A> {
+    type Error = A::Error;
+
+    fn next_key_seed<K: DeserializeSeed<'de>>(
+        &mut self,
+        seed: K,
+    ) -> Result<Option<K::Value>, A::Error> {
+        while let Some(key) = self.0.next_key::<String>()? {
+            if key != "managedFields" {
+                return seed.deserialize(key.into_deserializer()).map(Some);
+            }
+            self.0.next_value::<IgnoredAny>()?;
+        }
+        Ok(None)
+    }
+
+    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, A::Error> {
+        self.0.next_value_seed(seed)
+    }
 }
 
 /// For `#[serde(default, deserialize_with)]`: reads `null` as the default, as Go does.
