@@ -65,6 +65,11 @@ pub enum Loaded<J> {
         /// Its Workloads.
         workloads: Vec<SeenWorkload>,
     },
+    /// The job has become part of another, as a pod that joins a group does.
+    Absorbed {
+        /// The Workloads that it had on its own, which are deleted.
+        workloads: Vec<SeenWorkload>,
+    },
     /// A live job.
     Present {
         /// The job.
@@ -146,6 +151,8 @@ pub struct Stop<'a> {
     pub reason: StopReason,
     /// The text for the `Stopped` event.
     pub message: &'a str,
+    /// The time of the pass.
+    pub now: Timestamp,
 }
 
 /// Which Workload is a job's.
@@ -233,6 +240,13 @@ pub trait ComposableJob: Clone + Send + Sync {
     fn prepare(&mut self, context: &JobContext<'_>) -> Result<Plan, JobError> {
         let _ = context;
         Ok(Plan::new())
+    }
+
+    /// Whether to give the prepared job a Workload now. If time alone can change that, have
+    /// [`prepare`](Self::prepare) wake.
+    fn is_ready_to_queue(&self, now: Timestamp) -> bool {
+        let _ = now;
+        true
     }
 
     /// A new Workload for the job. The reconciler adds the priority.

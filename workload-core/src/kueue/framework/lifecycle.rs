@@ -53,15 +53,19 @@ impl<J: ComposableJob> Pass<'_, J> {
         if let Some(eviction) = workload.eviction() {
             return self.evict(workload, eviction);
         }
-        match (job.is_suspended(), workload.is_admitted()) {
-            (true, true) => self.start(workload),
-            (true, false) => Ok(self.wait(workload)),
-            (false, true) if !job.is_stopping() => Ok(Plan::new()),
-            (false, _) => self.stop(
+        let not_admitted = || {
+            self.stop(
                 Some(workload),
                 StopReason::NotAdmitted,
                 "The Workload is not admitted",
-            ),
+            )
+        };
+        match (job.is_suspended(), workload.is_admitted()) {
+            (true, true) => self.start(workload),
+            // A job of several objects may be waiting and running at once.
+            (true, false) => Ok(not_admitted()?.and(self.wait(workload))),
+            (false, true) if !job.is_stopping() => Ok(Plan::new()),
+            (false, _) => not_admitted(),
         }
     }
 
@@ -207,6 +211,7 @@ impl<J: ComposableJob> Pass<'_, J> {
                 original: original.as_deref(),
                 reason,
                 message,
+                now: self.context.now,
             })
             .map_err(|error| refusal(self.job.pinned(), error))
     }

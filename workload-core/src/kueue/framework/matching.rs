@@ -141,19 +141,16 @@ impl<J: ComposableJob> Pass<'_, J> {
         let reserved = surplus
             .iter()
             .any(|workload| workload.is_reserved() && !workload.is_finished());
-        let mut plan = Plan::new();
-        if !self.job.is_suspended() || (reserved && self.has_pods()) {
-            let only = if let [only] = surplus {
-                Some(&**only)
-            } else {
-                None
-            };
-            plan = self.stop(
-                only,
-                StopReason::NoMatchingWorkload,
-                "No Workload fits the job",
-            )?;
-        }
+        let only = if let [only] = surplus {
+            Some(&**only)
+        } else {
+            None
+        };
+        let plan = self.stop(
+            only,
+            StopReason::NoMatchingWorkload,
+            "No Workload fits the job",
+        )?;
         match surplus {
             // They hold its quota until its pods are gone, and say what to restore until it has stopped.
             _ if self.has_pods() && (reserved || surplus.is_empty() || !plan.is_empty()) => {
@@ -188,6 +185,9 @@ impl<J: ComposableJob> Pass<'_, J> {
         let refuse = |error| refusal(self.job.pinned(), error);
         let mut job = self.job.clone();
         let preparation = job.prepare(self.context).map_err(refuse)?;
+        if !job.is_ready_to_queue(self.context.now) {
+            return Ok(preparation);
+        }
         let composed = job
             .compose(self.context)
             .and_then(|workload| check_pod_sets(&workload.spec.pod_sets).map(|()| workload));

@@ -20,7 +20,8 @@ use super::composable::{ComposableJob, Integration, Loaded, SeenWorkload, Worklo
 use super::{JobError, Options, keys};
 use crate::object::MetaExt;
 use crate::reconcile::{
-    Declaration, Key, Permission, Pinned, Plan, ReadError, Reader, ReconcileError, Reconciler, Verb,
+    Declaration, Key, Permission, Pinned, Plan, ReadError, Reader, ReconcileError, Reconciler,
+    Verb, Write,
 };
 
 /// Keeps each job of one kind in step with its Workload.
@@ -56,6 +57,7 @@ enum Situation<J> {
         job: Option<J>,
         workloads: Vec<SeenWorkload>,
     },
+    Absorbed(Vec<SeenWorkload>),
     BadAncestry {
         object: Pinned,
         error: AncestryError,
@@ -187,6 +189,7 @@ impl<I: Integration> Reconciler for JobReconciler<I> {
                     error: *error,
                 },
                 Loaded::Gone { job, workloads } => Situation::Gone { job, workloads },
+                Loaded::Absorbed { workloads } => Situation::Absorbed(workloads),
                 Loaded::Present { job, workloads } => self.situate(job, workloads, cluster).await?,
             },
         ))
@@ -210,6 +213,14 @@ impl<I: Integration> Reconciler for JobReconciler<I> {
                         .map_err(|error| refusal(job.pinned(), error))?,
                 ))
             }
+            Situation::Absorbed(workloads) => Ok(workloads
+                .iter()
+                .flat_map(|workload| {
+                    let delete =
+                        (!workload.is_deleting()).then(|| Write::delete(workload.pinned()));
+                    writes::remove_finalizer(workload).into_iter().chain(delete)
+                })
+                .collect()),
             Situation::BadAncestry {
                 object,
                 error: error @ AncestryError::TooDeep,
