@@ -10,6 +10,7 @@
 //! | a type of your own | [`JobKind::new`], once it implements [`GenericJob`] |
 //! | any custom resource | [`JobKind::declared`], from a [`JobDescription`] of where its fields are |
 //! | a `batch/v1` Job | [`JobKind::batch`] |
+//! | a plain pod, or a group of them | not needed: see [`pod`] |
 //! | several objects | an [`Integration`](composable::Integration) of your own |
 //!
 //! ```
@@ -36,6 +37,7 @@ mod job;
 pub mod keys;
 mod naming;
 mod options;
+pub mod pod;
 mod podset;
 mod webhook;
 

@@ -1,0 +1,82 @@
+//! Which members of a group fill the places of its Workload.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashSet};
+
+use k8s_openapi::jiff::Timestamp;
+
+use crate::kueue::pod::view::SeenPod;
+use crate::kueue::{PodSet, Workload};
+use crate::object::MetaExt;
+
+#[derive(Default)]
+pub(super) struct Roster {
+    /// Those with a place. One that has failed keeps it until another comes.
+    pub(super) kept: Vec<SeenPod>,
+    /// Those that could run, but whose role is full.
+    pub(super) excess: Vec<SeenPod>,
+    /// Those that cannot run and hold no place.
+    pub(super) replaced: Vec<SeenPod>,
+    /// Those that could run, but whose role the Workload does not have.
+    pub(super) strangers: Vec<SeenPod>,
+    pub(super) has_vacancies: bool,
+}
+
+impl Roster {
+    pub(super) fn new(members: &[SeenPod], sets: &[PodSet]) -> Self {
+        let (mut roster, mut roles) = (Self::default(), by_role(members));
+        for set in sets {
+            let places = usize::try_from(set.count).unwrap_or(0);
+            let role = roles.remove(set.name.as_str()).into_iter().flatten();
+            let (mut counted, mut lost): (Vec<_>, Vec<_>) =
+                role.cloned().partition(|pod| pod.counted);
+            roster.excess.extend(split_off_excess(&mut counted, places));
+
+            let vacancies = places.saturating_sub(counted.len());
+            roster.has_vacancies |= vacancies > 0;
+            lost.sort_by_key(|pod| {
+                let last_active = pod.ended_at.unwrap_or(Timestamp::MAX);
+                (!pod.held, Reverse(last_active), pod.created_at)
+            });
+            roster
+                .replaced
+                .extend(lost.drain(vacancies.min(lost.len())..));
+            roster.kept.extend(counted.into_iter().chain(lost));
+        }
+        for pod in roles.into_values().flatten().cloned() {
+            if pod.counted {
+                roster.strangers.push(pod);
+            } else {
+                roster.replaced.push(pod);
+            }
+        }
+        roster
+    }
+}
+
+pub(super) fn by_role<'a>(
+    pods: impl IntoIterator<Item = &'a SeenPod>,
+) -> BTreeMap<&'a str, Vec<&'a SeenPod>> {
+    let mut roles = BTreeMap::<_, Vec<_>>::new();
+    for pod in pods {
+        roles.entry(pod.role()).or_default().push(pod);
+    }
+    roles
+}
+
+/// Leaves in `pods` those with the best claim to `places`, and returns the rest.
+pub(super) fn split_off_excess(pods: &mut Vec<SeenPod>, places: usize) -> Vec<SeenPod> {
+    if pods.len() <= places {
+        return Vec::new();
+    }
+    pods.sort_by_key(|pod| (!pod.held, pod.gated, pod.created_at));
+    pods.split_off(places)
+}
+
+pub(super) fn not_owning<'a>(workload: &Workload, pods: &'a [SeenPod]) -> Vec<&'a SeenPod> {
+    let owners = workload.metadata.owners().iter();
+    let owners: HashSet<&str> = owners.map(|owner| owner.uid.as_str()).collect();
+    pods.iter()
+        .filter(|pod| !owners.contains(pod.uid()))
+        .collect()
+}

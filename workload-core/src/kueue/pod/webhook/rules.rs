@@ -1,0 +1,127 @@
+//! What makes a pod, or a change to one, invalid.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::Deserialize;
+
+use crate::admission::FieldError;
+use crate::kueue::keys::PREBUILT_WORKLOAD;
+use crate::kueue::pod::job::total_count;
+use crate::kueue::pod::keys::{self, GROUP_NAME, GROUP_TOTAL_COUNT, RETRIABLE_IN_GROUP};
+use crate::kueue::pod::view::{Phase, Scheduling};
+use crate::kueue::podset::topology;
+use crate::kueue::webhook::labels::{self, Side, label_path};
+use crate::names::NameRule;
+use crate::object::{MetaExt, lean_metadata, null_as_default};
+
+const ANNOTATIONS: &str = "metadata.annotations";
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Reviewed {
+    #[serde(deserialize_with = "lean_metadata")]
+    pub(super) metadata: ObjectMeta,
+    #[serde(deserialize_with = "null_as_default")]
+    spec: Scheduling,
+    #[serde(deserialize_with = "null_as_default")]
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+struct Status {
+    phase: Option<Phase>,
+}
+
+impl Reviewed {
+    fn side(&self) -> Side<'_> {
+        Side {
+            metadata: &self.metadata,
+            suspended: self.spec.has_gate(keys::ADMISSION_GATE)
+                || matches!(self.status.phase, Some(Phase::Succeeded | Phase::Failed)),
+        }
+    }
+}
+
+fn group_of(pod: &ObjectMeta) -> Option<&str> {
+    pod.label(GROUP_NAME).filter(|name| !name.is_empty())
+}
+
+pub(super) fn on_create(pod: &ObjectMeta) -> Vec<FieldError> {
+    let mut errors = labels::validate(pod);
+    if pod
+        .label(keys::MANAGED)
+        .is_some_and(|value| value != keys::TRUE)
+    {
+        errors.push(FieldError::forbidden(
+            label_path(keys::MANAGED),
+            "it can only be \"true\"",
+        ));
+    }
+
+    let count_path = || format!("{ANNOTATIONS}[{GROUP_TOTAL_COUNT}]");
+    match (group_of(pod), pod.annotation(GROUP_TOTAL_COUNT)) {
+        (None, None) => {}
+        (None, Some(_)) => errors.push(FieldError::required(
+            label_path(GROUP_NAME),
+            format!("the annotation {GROUP_TOTAL_COUNT} needs it"),
+        )),
+        (Some(_), None) => errors.push(FieldError::required(
+            count_path(),
+            format!("the label {GROUP_NAME} needs it"),
+        )),
+        (Some(_), Some(_)) => {
+            let fault = total_count(pod).err();
+            errors.extend(fault.map(|fault| FieldError::invalid(count_path(), fault)));
+        }
+    }
+    if let Some(group) = group_of(pod) {
+        let fault = NameRule::DnsSubdomain.check(group).err();
+        errors.extend(fault.map(|fault| FieldError::invalid(label_path(GROUP_NAME), fault)));
+        if pod
+            .label(PREBUILT_WORKLOAD)
+            .is_some_and(|name| name != group)
+        {
+            errors.push(FieldError::invalid(
+                label_path(PREBUILT_WORKLOAD),
+                format!("it must be the name of the pod's group, {group:?}"),
+            ));
+        }
+    }
+    if let Some(annotations) = &pod.annotations {
+        errors.extend(topology::validate(annotations, ANNOTATIONS, None));
+    }
+    errors
+}
+
+pub(super) fn on_update(
+    old: &Reviewed,
+    new: &Reviewed,
+    has_default_queue: bool,
+) -> Vec<FieldError> {
+    let (before, after) = (&old.metadata, &new.metadata);
+    // A pod that got in with a fault must still be able to lose its finalizers.
+    if (&before.labels, &before.annotations) == (&after.labels, &after.annotations)
+        && before.finalizers != after.finalizers
+    {
+        return Vec::new();
+    }
+    let mut errors = on_create(after);
+    errors.extend(labels::validate_update(
+        &old.side(),
+        &new.side(),
+        has_default_queue,
+    ));
+    if group_of(before).is_some_and(|group| group_of(after) != Some(group)) {
+        errors.push(FieldError::invalid(
+            label_path(GROUP_NAME),
+            "a pod cannot leave its group",
+        ));
+    }
+    let is_unretriable = |pod: &ObjectMeta| pod.annotation(RETRIABLE_IN_GROUP) == Some("false");
+    if group_of(after).is_some() && is_unretriable(before) && !is_unretriable(after) {
+        errors.push(FieldError::forbidden(
+            format!("{ANNOTATIONS}[{RETRIABLE_IN_GROUP}]"),
+            "an unretriable group cannot become retriable",
+        ));
+    }
+    errors
+}
