@@ -1,6 +1,6 @@
 use std::{fmt, io};
 
-use super::{MAX_BYTES, MAX_DEPTH, MAX_NODES};
+use super::{MAX_ALIASED_NODES, MAX_BYTES, MAX_DEPTH, MAX_NODES};
 
 /// Why a manifest could not be read. `name` is the file, or the name given to
 /// [`parse`](super::parse).
@@ -48,6 +48,8 @@ pub enum Limit {
     Depth,
     /// [`MAX_NODES`] or [`MAX_BYTES`], once aliases are expanded.
     Expansion,
+    /// [`MAX_ALIASED_NODES`].
+    Aliases,
 }
 
 impl fmt::Display for Limit {
@@ -56,6 +58,10 @@ impl fmt::Display for Limit {
         match self {
             Self::Size => write!(f, "larger than the limit of {mib} MiB; split it"),
             Self::Depth => write!(f, "nested deeper than the limit of {MAX_DEPTH} levels"),
+            Self::Aliases => write!(
+                f,
+                "aliases expand past the limit of {MAX_ALIASED_NODES} nodes"
+            ),
             Self::Expansion => write!(
                 f,
                 "past the limit of {MAX_NODES} keys and values or {mib} MiB of text, \

@@ -32,6 +32,8 @@ pub const MAX_BYTES: usize = 16 << 20;
 pub const MAX_DEPTH: usize = 64;
 /// The most keys and values in a YAML manifest, counting each use of an alias in full.
 pub const MAX_NODES: usize = 1_000_000;
+/// The most keys, values and brackets that all the aliases of a YAML document may stand for.
+pub const MAX_ALIASED_NODES: usize = 200_000;
 
 /// Reads the objects in a file.
 ///

@@ -5,7 +5,7 @@ use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::granit_parser::ErrorKind;
 use serde_saphyr::{DuplicateKeyPolicy, ExternalMessageSource, UserMessageFormatter};
 
-use super::{Error, Limit, MAX_BYTES, MAX_DEPTH, MAX_NODES};
+use super::{Error, Limit, MAX_ALIASED_NODES, MAX_BYTES, MAX_DEPTH, MAX_NODES};
 
 /// The non-empty documents in `text`.
 pub(super) fn documents(name: &str, text: &str) -> Result<Vec<Value>, Error> {
@@ -37,7 +37,7 @@ fn json(name: &str, text: &str) -> Result<Vec<Value>, Error> {
 }
 
 fn yaml(name: &str, text: &str) -> Result<Vec<Value>, Error> {
-    // Every other budget is set where it cannot bind before the three that we state.
+    // Every other budget is set where it cannot bind before those that we state.
     let options = serde_saphyr::options! {
         legacy_octal_numbers: true,
         duplicate_keys: DuplicateKeyPolicy::LastWins,
@@ -56,13 +56,11 @@ fn yaml(name: &str, text: &str) -> Result<Vec<Value>, Error> {
             max_recorded_anchor_events: 2 * MAX_NODES,
             enforce_alias_anchor_ratio: false,
         },
-        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: 2 * MAX_NODES },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_ALIASED_NODES },
     };
     serde_saphyr::from_str_multiple_with_options(text, options).map_err(|error| {
-        match error.budget_breach() {
-            Some(BudgetBreach::Depth { .. }) => Error::past(name, Limit::Depth),
-            Some(_) => Error::past(name, Limit::Expansion),
-            None if scanner_ran_too_deep(&error) => Error::past(name, Limit::Depth),
+        match exceeded(&error) {
+            Some(limit) => Error::past(name, limit),
             None => Error::Syntax {
                 name: name.to_owned(),
                 line: error.location().map(|location| location.line()),
@@ -72,13 +70,21 @@ fn yaml(name: &str, text: &str) -> Result<Vec<Value>, Error> {
     })
 }
 
-/// The scanner reads ahead of the budget, and has a nesting limit of its own.
-fn scanner_ran_too_deep(error: &serde_saphyr::Error) -> bool {
-    let serde_saphyr::Error::ExternalMessage { source, .. } = error.original_error() else {
-        return false;
-    };
-    matches!(&**source, ExternalMessageSource::Parser(scan)
-        if matches!(scan.kind(), ErrorKind::RecursionLimitExceeded))
+fn exceeded(error: &serde_saphyr::Error) -> Option<Limit> {
+    use serde_saphyr::Error::{AliasReplayLimitExceeded, Budget, ExternalMessage};
+    match error.original_error() {
+        Budget {
+            breach: BudgetBreach::Depth { .. },
+            ..
+        } => Some(Limit::Depth),
+        Budget { .. } => Some(Limit::Expansion),
+        AliasReplayLimitExceeded { .. } => Some(Limit::Aliases),
+        // The scanner reads ahead of the budget, and has a nesting limit of its own.
+        ExternalMessage { source, .. } => matches!(&**source, ExternalMessageSource::Parser(scan)
+            if matches!(scan.kind(), ErrorKind::RecursionLimitExceeded))
+        .then_some(Limit::Depth),
+        _ => None,
+    }
 }
 
 /// Turns whole floats into integers, as Go's JSON encoder does, and checks the depth.

@@ -54,6 +54,8 @@ fn scalars_read_as_in_kubectl() {
 fn documented_differences_from_kubectl() {
     assert_eq!(scalar("089"), json!("089"));
     assert_eq!(scalar("1_0.5"), json!("1_0.5"));
+    assert_eq!(scalar("1__0"), json!("1__0"));
+    assert!(parse("m", "v: 18446744073709551616").is_err());
     assert_eq!(scalar("yEs"), json!(true));
     assert_eq!(
         scalar("{on: a, 0644: b, 1: c}"),
@@ -148,6 +150,10 @@ fn size_and_alias_expansion_are_limited() {
         writeln!(laughs, "a{level}: &a{level} [{uses}]").unwrap();
     }
     assert_eq!(limit(&laughs), Limit::Expansion);
+    assert_eq!(
+        limit(&laughs.replace(&"x".repeat(1000), "x")),
+        Limit::Aliases
+    );
 }
 
 #[test]
