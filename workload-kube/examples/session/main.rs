@@ -57,7 +57,7 @@ struct Workload {
     /// Adds okdev's privileged sidecar, running this image
     #[arg(long, value_name = "IMAGE")]
     sidecar_image: Option<String>,
-    /// How long to wait for the pods
+    /// How long to wait for the pods, and for an old object to go
     #[arg(long, value_name = "SECONDS", default_value_t = 600)]
     timeout: u64,
     /// Deletes and recreates a running Pod, Job or PyTorchJob whose manifest has changed
@@ -103,7 +103,10 @@ impl Workload {
         } else {
             OnChange::Refuse
         };
-        Ok(SessionClient::new(client).on_change(on_change))
+        let client = SessionClient::new(client).on_change(on_change);
+        Ok(client
+            .deletion_timeout(Duration::from_secs(self.timeout))
+            .request_timeout(Duration::from_secs(self.timeout.clamp(10, 60))))
     }
 }
 

@@ -126,6 +126,11 @@ async fn an_update_restores_our_fields_and_keeps_those_of_others() {
         assert_eq!(live["spec"]["replicas"], 2);
     }
 
+    let mut misspelt = ours.clone();
+    misspelt["spec"]["replica"] = 3.into();
+    let error = anyhow::Error::from(bench.apply_object(&misspelt).await.unwrap_err());
+    assert!(format!("{error:#}").contains(".spec.replica"), "{error:#}");
+
     let mut immutable = ours.clone();
     immutable["spec"]["selector"]["matchLabels"]["okdev.io/session"] = "demo".into();
     assert!(matches!(
@@ -229,7 +234,7 @@ async fn a_stream_is_checked_whole_and_then_applied_in_order() {
     let bench = Bench::new().await;
     let good = format!(
         "{{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {{name: '{}:a?b'}}}}\n---\n\
-         kind: List\nitems:\n- {{apiVersion: v1, kind: Secret, metadata: {{name: s, namespace: elsewhere}}}}\n",
+         kind: List\nitems:\n- {{apiVersion: v1, kind: Secret, stringData: {{a: b}}, metadata: {{name: s, namespace: elsewhere}}}}\n",
         bench.ns()
     );
     let keys = Keys::default();

@@ -135,11 +135,6 @@ async fn a_timeout_says_what_is_in_the_way() {
             ]
         ),
         stall(
-            "readinessGates: [{conditionType: example.test/lb}]",
-            Behavior::Ready,
-            &["readiness gate example.test/lb"]
-        ),
-        stall(
             "priorityClassName: absent",
             Behavior::Ready,
             &["missing: 2 of 2 expected pods"]

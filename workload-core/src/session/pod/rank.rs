@@ -25,8 +25,8 @@ type Entry<'a> = (u64, &'a PodSummary);
 
 /// The bit of a sort key that says the pod was never attached to.
 const UNATTACHED: u64 = 1 << 62;
-/// How many eight-byte pieces of a name are sorted as numbers before whole names are compared.
-const NAME_ROUNDS: u8 = 4;
+/// How many bytes of a name are sorted as numbers before whole names are compared.
+const RADIX_BYTES: usize = 64;
 
 impl Default for Ranking {
     fn default() -> Self {
@@ -72,7 +72,7 @@ impl Ranking {
     /// All the pods, best first. Each is scored once.
     pub fn rank<'a>(&self, pods: impl IntoIterator<Item = &'a PodSummary>) -> Vec<&'a PodSummary> {
         let mut entries: Vec<_> = pods.into_iter().map(|pod| (self.key(pod), pod)).collect();
-        sort(&mut entries, NAME_ROUNDS);
+        sort(&mut entries, 0);
         entries.into_iter().map(|(_, pod)| pod).collect()
     }
 
@@ -110,45 +110,36 @@ fn best_case_key(pod: &PodSummary) -> u64 {
         | age
 }
 
-/// Sorts by number, then each run of equal numbers by name.
+/// Sorts by number, then each run of equal numbers by the names from byte `start` on.
 ///
-/// Pods made in the same second tend to share a long prefix, so names are sorted by the eight bytes
-/// that follow it, as a number again.
-fn sort(entries: &mut [Entry<'_>], rounds: u8) {
+/// Pods made in the same second share long prefixes, which comparing names would read again and
+/// again. Instead, the next eight bytes of each name become its number.
+fn sort(entries: &mut [Entry<'_>], start: usize) {
     entries.sort_unstable_by_key(|(key, _)| *key);
-    for run in entries.chunk_by_mut(|a, b| a.0 == b.0) {
-        if run.len() <= 3 || rounds == 0 {
+    for run in entries
+        .chunk_by_mut(|a, b| a.0 == b.0)
+        .filter(|run| run.len() > 1)
+    {
+        if run.len() <= 2 || start >= RADIX_BYTES {
             run.sort_unstable_by(|(_, a), (_, b)| a.name.cmp(&b.name));
             continue;
         }
-        let shared = shared_prefix(run);
         for (key, pod) in run.iter_mut() {
-            *key = eight_bytes(pod.name.as_bytes(), shared);
+            *key = eight_bytes(pod.name.as_bytes(), start);
         }
-        sort(run, rounds - 1);
+        sort(run, start + 8);
     }
 }
-
-fn shared_prefix(run: &[Entry<'_>]) -> usize {
-    let names = run.iter().map(|(_, pod)| pod.name.as_bytes());
-    let shared = names.reduce(|prefix, name| {
-        if name.starts_with(prefix) {
-            return prefix;
-        }
-        let length = prefix.iter().zip(name).take_while(|(a, b)| a == b).count();
-        prefix.get(..length).unwrap_or_default()
-    });
-    shared.map_or(0, <[u8]>::len)
-}
-
 /// The bytes of `name` from `start` on, padded with zeros, as a big-endian number.
 fn eight_bytes(name: &[u8], start: usize) -> u64 {
-    let rest = name.get(start..).unwrap_or_default();
-    if let Some(bytes) = rest.first_chunk() {
-        return u64::from_be_bytes(*bytes);
-    }
-    let shifts = [56, 48, 40, 32, 24, 16, 8];
-    rest.iter()
-        .zip(shifts)
-        .fold(0, |key, (byte, shift)| key | u64::from(*byte) << shift)
+    // Reads the eight bytes that end where the piece does, and shifts out those before `start`.
+    let upto = name.get(..start + 8).unwrap_or(name);
+    let word = match upto.last_chunk() {
+        Some(bytes) => u64::from_be_bytes(*bytes),
+        None => upto
+            .iter()
+            .fold(0, |word, byte| word << 8 | u64::from(*byte)),
+    };
+    let padding = u32::try_from(8 * (start + 8 - upto.len())).unwrap_or(u32::MAX);
+    word.unbounded_shl(padding)
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::metadata::{Stamp, check_strings};
-use super::node::{Node, field_error, join, path_error};
+use super::node::{Node, field_error, join, path_error, text};
 use super::{Treatment, prepare_pod};
 use crate::kinds::{KnownKind, LocatedTemplate};
 use crate::object::Gvk;
@@ -118,9 +118,12 @@ pub(in crate::session) fn slots(
 
 fn implied_by(manifest: &str, object: &Value, kind: WorkloadType) -> Result<Vec<Inject>, Error> {
     let Some(known) = kind.gvk().as_ref().and_then(KnownKind::find) else {
-        let problem =
-            "is needed for type generic: say where the pod template is, as in spec.template";
-        return Err(Error::setting("an inject path", problem));
+        let found = format!("{} {}", text(object, "/apiVersion"), text(object, "/kind"));
+        let problem = format!(
+            "{found} has type generic, so it needs an inject path that says where its pod \
+             template is, such as spec.template"
+        );
+        return Err(field_error(manifest, "kind".to_owned(), problem));
     };
     let paths = known.layouts().iter().map(|layout| &layout.template);
     let mut present = paths.clone().filter(|path| path.get(object).is_ok());
