@@ -1,1 +1,3 @@
 //! Benchmarks of the workload crates.
+
+pub mod timing;
