@@ -55,6 +55,7 @@
 //!
 //! `KUBECONFIG` is never read.
 
+pub mod conformance;
 mod control_plane;
 mod error;
 mod host;

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod actors;
+mod conformance;
 mod engine;
 mod jobs;
 mod mirror;
