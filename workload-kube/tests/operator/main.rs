@@ -1,0 +1,14 @@
+//! The operator runner against a real API server.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod election;
+mod example;
+mod manifests;
+mod passes;
+mod probes;
+mod reads;
+mod startup;
+mod support;
+mod watches;
+mod webhooks;
+mod writes;
