@@ -59,11 +59,12 @@ impl Permission {
         }
     }
 
-    /// The right to write the status of objects of `resource`.
+    /// The right to write the status of objects of `resource`, and to read it, as a write to
+    /// [any version](super::Pinned::any_version) of a custom resource does first.
     pub fn status(resource: &ApiResource) -> Self {
         Self {
             subresource: Some("status"),
-            ..Self::new(resource, [Verb::Patch])
+            ..Self::new(resource, [Verb::Get, Verb::Patch])
         }
     }
 

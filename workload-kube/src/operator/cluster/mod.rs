@@ -2,6 +2,7 @@
 
 mod failure;
 mod request;
+mod status;
 
 use std::time::Duration;
 
@@ -98,6 +99,22 @@ impl ApiServer {
         let request = request::create(&Request::new(path), &review).map_err(failure::invalid)?;
         let answer: Value = self.call(self.client.request(request)).await?;
         Ok(answer.pointer("/status/allowed") == Some(&Value::Bool(true)))
+    }
+
+    async fn write_once(
+        &self,
+        write: &Write,
+        object: &ObjectRef,
+        collection: &Request,
+    ) -> Result<String, ApiError> {
+        let request = request::of(write, collection, &object.name).map_err(failure::invalid)?;
+        if let Some(until) = &self.fence
+            && *until.borrow() <= Instant::now()
+        {
+            let message = "this replica no longer holds the lease";
+            return Err(ApiError::new(ApiErrorKind::Unavailable, message));
+        }
+        self.send(&object.gvk, request).await
     }
 
     async fn send(&self, gvk: &Gvk, request: http::Request<Vec<u8>>) -> Result<String, ApiError> {
@@ -197,14 +214,12 @@ impl Cluster for ApiServer {
         let collection = endpoint
             .within(&object.namespace)
             .map_err(failure::invalid)?;
-        let request = request::of(write, &collection, &object.name).map_err(failure::invalid)?;
-        if let Some(until) = &self.fence
-            && *until.borrow() <= Instant::now()
-        {
-            let message = "this replica no longer holds the lease";
-            return Err(ApiError::new(ApiErrorKind::Unavailable, message));
+        if status::needs_version(write) {
+            return self
+                .write_at_current_version(write.clone(), &collection)
+                .await;
         }
-        self.send(&object.gvk, request).await
+        self.write_once(write, &object, &collection).await
     }
 
     fn record(&self, reporter: &str, event: Event) {

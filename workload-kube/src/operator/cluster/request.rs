@@ -17,7 +17,7 @@ pub(super) fn of(
     name: &str,
 ) -> Result<http::Request<Vec<u8>>, Error> {
     let (body, plain) = (write.body(), PatchParams::default());
-    let mut request = match write {
+    let request = match write {
         Write::Create { .. } => create(collection, &body)?,
         Write::Patch { .. } => collection.patch(name, &plain, &Patch::Merge(body))?,
         Write::PatchStatus { .. } => {
@@ -38,9 +38,13 @@ pub(super) fn of(
             return Err(Error::Validation(problem.to_owned()));
         }
     };
+    Ok(metadata_only(request))
+}
+
+pub(super) fn metadata_only(mut request: http::Request<Vec<u8>>) -> http::Request<Vec<u8>> {
     let accept = HeaderValue::from_static(METADATA_ONLY);
     request.headers_mut().insert(ACCEPT, accept);
-    Ok(request)
+    request
 }
 
 pub(super) fn create(

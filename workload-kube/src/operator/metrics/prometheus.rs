@@ -134,7 +134,7 @@ impl Meter {
         }
     }
 
-    /// The registry as OpenMetrics text, if there is one.
+    /// The registry as text for Prometheus, if there is one.
     pub(in crate::operator) fn render(&self) -> Option<String> {
         let mut text = String::new();
         encode(&mut text, &lock(&self.families.as_ref()?.registry)).ok()?;
