@@ -18,12 +18,17 @@ async fn replica(plane: &ControlPlane, ns: &Namespace, seconds: u16) -> RunningO
 }
 
 async fn lease(ns: &Namespace) -> Value {
-    ns.get("coordination.k8s.io/v1", "Lease", "lock").await.unwrap()
+    ns.get("coordination.k8s.io/v1", "Lease", "lock")
+        .await
+        .unwrap()
 }
 
 fn widget_writes(operator: &RunningOperator) -> usize {
     let writes = operator.writes().unwrap();
-    writes.iter().filter(|w| w.resource == "widgets/status").count()
+    writes
+        .iter()
+        .filter(|w| w.resource == "widgets/status")
+        .count()
 }
 
 #[tokio::test]
@@ -59,14 +64,19 @@ async fn a_leader_that_cannot_renew_stops_writing_and_later_leads_again() {
     let (plane, ns) = cluster().await;
     let operator = replica(plane, &ns, 4).await;
     until("a leader", || operator.is_leader()).await;
-    let roles = ns.list("rbac.authorization.k8s.io/v1", "Role", "").await.unwrap();
+    let roles = ns
+        .list("rbac.authorization.k8s.io/v1", "Role", "")
+        .await
+        .unwrap();
     ns.patch(&roles[0], &json!({"rules": []})).await.unwrap();
     until("the leader to step down", || !operator.is_leader()).await;
 
     ns.create(&widget("waiting", 1)).await.unwrap();
     tokio::time::sleep(std::time::Duration::from_millis(500)).await;
     assert!(ns.get(API, "Widget", "waiting").await.unwrap()["status"].is_null());
-    ns.patch(&roles[0], &json!({"rules": roles[0]["rules"]})).await.unwrap();
+    ns.patch(&roles[0], &json!({"rules": roles[0]["rules"]}))
+        .await
+        .unwrap();
     reconciled(&ns, "waiting", 1).await;
 }
 

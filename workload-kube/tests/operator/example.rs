@@ -1,0 +1,201 @@
+//! The built `operator` example, driven as a script would.
+
+use std::path::Path;
+use std::process::Output;
+
+use serde_json::{Value, json};
+use tokio::process::Command;
+use workload_core::manifest;
+use workload_testkit::kueue::API_VERSION as KUEUE;
+use workload_testkit::{ControlPlane, Scope, eventually, free_address, stand_in_crd};
+
+use crate::support::{API, get, install, widget};
+
+const DESCRIPTION: &str = "
+apiVersion: test.example.com/v1
+kind: Widget
+plural: widgets
+suspend: spec.suspend
+podSets:
+  - template: spec.template
+    count: [{path: spec.size}]
+active: {field: status.running}
+";
+
+fn operator(kubeconfig: impl AsRef<Path>, args: &[&str]) -> Command {
+    let tests = std::env::current_exe().unwrap();
+    let program = tests.ancestors().nth(2).unwrap().join("examples/operator");
+    assert!(
+        program.exists(),
+        "run `cargo build --example operator` first"
+    );
+    let mut command = Command::new(program);
+    command
+        .args(args)
+        .env("KUBECONFIG", kubeconfig.as_ref())
+        .env_remove("RUST_LOG")
+        // Without a kubeconfig, kube would fall back on the cluster that these tests run in.
+        .env_remove("KUBERNETES_SERVICE_HOST")
+        .kill_on_drop(true);
+    command
+}
+
+async fn offline(args: &[&str]) -> Output {
+    operator("no-such-kubeconfig", args).output().await.unwrap()
+}
+
+async fn manifests(args: &[&str]) -> Vec<Value> {
+    let output = offline(&[args, &["--print-manifests"]].concat()).await;
+    assert!(output.status.success(), "{output:?}");
+    manifest::parse("stdout", output.stdout).unwrap()
+}
+
+#[track_caller]
+fn assert_fails(output: &Output, cause: &str) {
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(matches!(output.status.code(), Some(1 | 2)), "{output:?}");
+    assert!(said.contains(cause) && output.stdout.is_empty(), "{said}");
+}
+
+#[tokio::test]
+async fn manifests_need_no_cluster() {
+    let printed = manifests(&["--integrations", "job,job", "--leader-elect", "ops/lock"]).await;
+    let kinds: Vec<_> = printed.iter().map(|object| &object["kind"]).collect();
+    let expected = [
+        "ServiceAccount",
+        "ClusterRole",
+        "ClusterRoleBinding",
+        "Role",
+        "RoleBinding",
+        "MutatingWebhookConfiguration",
+        "ValidatingWebhookConfiguration",
+    ];
+    assert_eq!(kinds, expected);
+    let [webhook] = &printed[5]["webhooks"].as_array().unwrap()[..] else {
+        panic!("{printed:?}")
+    };
+    assert_eq!(webhook["clientConfig"]["service"]["namespace"], "ops");
+}
+
+#[tokio::test]
+async fn bad_input_is_named_and_exits_without_a_panic() {
+    let dir = tempfile::tempdir().unwrap();
+    let file = |name: &str, text: &str| {
+        std::fs::write(dir.path().join(name), text).unwrap();
+        dir.path().join(name).to_str().unwrap().to_owned()
+    };
+    let (good, empty) = (file("good.yaml", DESCRIPTION), file("empty.yaml", ""));
+    let wrong = file("wrong.yaml", &DESCRIPTION.replace("suspend:", "pause:"));
+    let table: &[(&[&str], &str)] = &[
+        (&[], "--integrations"),
+        (&["--integrations", "jobs"], "jobs"),
+        (&["--integrations", "job"], "no-such-kubeconfig"),
+        (
+            &["--integrations", "job", "--webhook-addr", "127.0.0.1:0"],
+            "--cert-dir",
+        ),
+        (
+            &["--integrations", "job", "--leader-elect", "lock"],
+            "NAMESPACE/NAME",
+        ),
+        (
+            &[
+                "--integrations",
+                "job",
+                "--leader-elect",
+                "a/b/c",
+                "--print-manifests",
+            ],
+            "b/c",
+        ),
+        (&["--declare", "absent.yaml"], "absent.yaml"),
+        (&["--declare", &empty], "is empty"),
+        (&["--declare", &wrong], "pause"),
+        (&["--declare", &good, "--declare", &good], "queued twice"),
+    ];
+    for (args, cause) in table {
+        assert_fails(&offline(args).await, cause);
+    }
+}
+
+#[tokio::test]
+async fn it_runs_under_the_manifests_that_it_prints_until_sigterm() {
+    let builder = ControlPlane::builder().api_server_only();
+    let plane = builder.start().await.unwrap();
+    let pair = plane.serving_certificate().unwrap();
+    let description = pair.dir().join("widget.yaml");
+    std::fs::write(&description, DESCRIPTION).unwrap();
+    let (https, http) = (free_address().unwrap(), free_address().unwrap());
+    let args = [
+        ["--integrations", "job"],
+        ["--declare", description.to_str().unwrap()],
+        ["--webhook-addr", &https.to_string()],
+        ["--cert-dir", pair.dir().to_str().unwrap()],
+        ["--http-addr", &http.to_string()],
+        ["--leader-elect", "ops/lock"],
+    ]
+    .map(|flag| flag.join("="));
+    let args = args.each_ref().map(String::as_str);
+    let account = plane.service_account("ops", "workload-operator").unwrap();
+    let command = || operator(account.kubeconfig(), &args);
+
+    assert_fails(
+        &command().output().await.unwrap(),
+        "workloads.kueue.x-k8s.io",
+    );
+    install(&plane, "Widget").await;
+    for (kind, scope) in [
+        ("Workload", Scope::Namespaced),
+        ("LocalQueue", Scope::Namespaced),
+        ("ResourceFlavor", Scope::Cluster),
+        ("WorkloadPriorityClass", Scope::Cluster),
+    ] {
+        plane
+            .install_crd(&stand_in_crd(KUEUE, kind, scope))
+            .await
+            .unwrap();
+    }
+    assert_fails(&command().output().await.unwrap(), "patch jobs.batch");
+    plane
+        .install_operator(&manifests(&args).await)
+        .await
+        .unwrap();
+    let mut running = command().spawn().unwrap();
+    let ready = eventually(
+        "readiness",
+        || get(http, "/readyz"),
+        |(code, _)| *code == 200,
+    );
+    ready.await.unwrap();
+
+    let ns = plane.namespace().await.unwrap();
+    let pod =
+        json!({"spec": {"restartPolicy": "Never", "containers": [{"name": "c", "image": "i"}]}});
+    let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "j"}});
+    for mut object in [job, widget("w", 2)] {
+        object["metadata"]["labels"] = json!({"kueue.x-k8s.io/queue-name": "main"});
+        object["spec"]["template"] = pod.clone();
+        assert_eq!(ns.create(&object).await.unwrap()["spec"]["suspend"], true);
+    }
+    let both = ns.wait_for_list(KUEUE, "Workload", "", |workloads| workloads.len() == 2);
+    assert_eq!(
+        both.await.unwrap()[1]["metadata"]["ownerReferences"][0]["apiVersion"],
+        API
+    );
+    let (_, metrics) = get(http, "/metrics").await.unwrap();
+    assert!(metrics.contains(r#"leader_election_master_status{name="lock"} 1"#));
+
+    let terminate = format!("kill -TERM {}", running.id().unwrap());
+    Command::new("sh")
+        .args(["-c", &terminate])
+        .status()
+        .await
+        .unwrap();
+    assert!(running.wait().await.unwrap().success());
+    let ops = plane.in_namespace("ops").unwrap();
+    let lease = ops
+        .get("coordination.k8s.io/v1", "Lease", "lock")
+        .await
+        .unwrap();
+    assert!(lease["spec"]["holderIdentity"].is_null());
+}

@@ -26,7 +26,7 @@ async fn the_roles_hold_what_was_declared_and_no_more() {
     let expected = json!([
         {"apiGroups": [""], "resources": ["events"], "verbs": ["create", "patch"]},
         {"apiGroups": ours, "resources": ["widgets"], "verbs": ["list", "watch", "patch"]},
-        {"apiGroups": ours, "resources": ["widgets/status"], "verbs": ["patch"]},
+        {"apiGroups": ours, "resources": ["widgets/status"], "verbs": ["get", "patch"]},
     ]);
     assert_eq!(of_kind("ClusterRole")["rules"], expected);
     let expected = json!([
@@ -47,7 +47,9 @@ async fn the_roles_hold_what_was_declared_and_no_more() {
 
 #[test]
 fn a_malformed_name_is_refused() {
-    let error = Operator::new().manifests(&Installation::new("a", "B")).unwrap_err();
+    let error = Operator::new()
+        .manifests(&Installation::new("a", "B"))
+        .unwrap_err();
     assert_eq!(error.to_string(), "the name of the installation is invalid");
 }
 

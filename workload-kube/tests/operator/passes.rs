@@ -9,7 +9,9 @@ async fn each_change_costs_one_write_and_a_restart_none() {
     let early = ns.create(&widget("early", 1)).await.unwrap();
     let mut operator = run(plane, &ns, |o| o.reconciler(Widgets::mirror())).await;
     reconciled(&ns, "early", 1).await;
-    ns.patch(&early, &json!({"spec": {"size": 2}})).await.unwrap();
+    ns.patch(&early, &json!({"spec": {"size": 2}}))
+        .await
+        .unwrap();
     reconciled(&ns, "early", 2).await;
 
     operator.restart().await.unwrap();
@@ -17,7 +19,9 @@ async fn each_change_costs_one_write_and_a_restart_none() {
     reconciled(&ns, "late", 3).await;
     operator.stop().await.unwrap();
     until("the audit log", || operator.writes().unwrap().len() >= 3).await;
-    let names: Vec<_> = (operator.writes().unwrap().into_iter()).map(|write| write.name).collect();
+    let names: Vec<_> = (operator.writes().unwrap().into_iter())
+        .map(|write| write.name)
+        .collect();
     assert_eq!(names, ["early", "early", "late"]);
 }
 
@@ -32,10 +36,15 @@ async fn a_panic_or_an_undecodable_object_affects_only_itself() {
     for object in broken.iter().chain([&widget("c-fine", 1)]) {
         ns.create(object).await.unwrap();
     }
-    let _operator = run(plane, &ns, move |o| o.concurrency(1).reconciler(widgets.clone())).await;
+    let _operator = run(plane, &ns, move |o| {
+        o.concurrency(1).reconciler(widgets.clone())
+    })
+    .await;
     reconciled(&ns, "c-fine", 1).await;
     for object in &broken {
-        ns.patch(object, &json!({"spec": {"size": 2}})).await.unwrap();
+        ns.patch(object, &json!({"spec": {"size": 2}}))
+            .await
+            .unwrap();
         reconciled(&ns, object["metadata"]["name"].as_str().unwrap(), 2).await;
     }
 }
@@ -51,7 +60,9 @@ async fn shutdown_finishes_the_running_passes_which_are_no_more_than_the_limit()
     let added = widgets.clone();
     let http = workload_testkit::free_address().unwrap();
     let add = move |o: workload_kube::operator::Operator| {
-        o.concurrency(2).serve_health(http).reconciler(added.clone())
+        o.concurrency(2)
+            .serve_health(http)
+            .reconciler(added.clone())
     };
     let mut operator = run(plane, &ns, add).await;
     until("two passes", || widgets.begun() >= 2).await;
@@ -75,7 +86,10 @@ async fn shutdown_gives_up_on_a_pass_that_never_ends() {
     let widgets = Widgets::mirror();
     widgets.gate.send_replace(false);
     let (added, grace) = (widgets.clone(), std::time::Duration::from_millis(50));
-    let mut operator = run(plane, &ns, move |o| o.shutdown_grace(grace).reconciler(added.clone())).await;
+    let mut operator = run(plane, &ns, move |o| {
+        o.shutdown_grace(grace).reconciler(added.clone())
+    })
+    .await;
     until("the pass", || widgets.begun() == 1).await;
     operator.stop().await.unwrap();
 }
@@ -95,7 +109,9 @@ async fn repeats_of_an_event_are_counted_and_long_text_is_cut() {
 
     let counted = |events: &[Value]| events.iter().any(|event| event["count"] == 100);
     let events = ns.wait_for_list("v1", "Event", "", counted).await.unwrap();
-    let [event] = &events[..] else { panic!("{events:?}") };
+    let [event] = &events[..] else {
+        panic!("{events:?}")
+    };
     assert_eq!(event["message"], "€".repeat(341));
     assert_eq!(event["involvedObject"]["uid"], created["metadata"]["uid"]);
     assert_eq!(event["type"], "Warning");

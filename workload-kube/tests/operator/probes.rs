@@ -13,7 +13,9 @@ async fn an_operator_that_has_not_synced_is_alive_but_not_ready() {
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let client = client_of(&format!("http://{}", silent.local_addr().unwrap()), None);
     let http = free_address().unwrap();
-    let operator = Operator::new().reconciler(Widgets::mirror()).serve_health(http);
+    let operator = Operator::new()
+        .reconciler(Widgets::mirror())
+        .serve_health(http);
     let probe = async {
         let alive = eventually("liveness", || get(http, "/healthz"), |_| true);
         assert_eq!(alive.await.unwrap().0, 200);
@@ -52,5 +54,7 @@ async fn metrics_have_controller_runtimes_names_beside_the_callers_own() {
         r#"controller_runtime_webhook_requests_total{code="200",webhook="/validate-test-example-com-v1-widget"} 1"#,
     ];
     let complete = |(_, page): &(u16, String)| lines.iter().all(|line| page.contains(line));
-    eventually("the metrics", || get(http, "/metrics"), complete).await.unwrap();
+    eventually("the metrics", || get(http, "/metrics"), complete)
+        .await
+        .unwrap();
 }

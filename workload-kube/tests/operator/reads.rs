@@ -34,15 +34,30 @@ impl Webhook for Inspector {
     }
 
     async fn review(&self, request: &Request, cluster: &Reader<'_>) -> Result<Response, ReadError> {
-        let (maps, unserved, ns) = (MAPS.gvk().clone(), Gvk::new("no.io/v1", "No"), &request.namespace);
+        let (maps, unserved, ns) = (
+            MAPS.gvk().clone(),
+            Gvk::new("no.io/v1", "No"),
+            &request.namespace,
+        );
         let mut found = Vec::new();
-        for (gvk, name) in [(&maps, "m0"), (&maps, "absent"), (&maps, "../secrets"), (&maps, "m0?x="), (&unserved, "m0")] {
+        for (gvk, name) in [
+            (&maps, "m0"),
+            (&maps, "absent"),
+            (&maps, "../secrets"),
+            (&maps, "m0?x="),
+            (&unserved, "m0"),
+        ] {
             let object = ObjectRef::namespaced(gvk.clone(), ns, name);
             found.push(cluster.get_live::<MetadataOnly>(&object).await?.is_some());
         }
         let mut listed = vec![cluster.list(&Watch::<MetadataOnly>::new(MAPS), ns)?.len()];
         for selector in [Selector::all(), Selector::all().equals("n", "7")] {
-            listed.push(cluster.list_live::<MetadataOnly>(&maps, ns, &selector).await?.len());
+            listed.push(
+                cluster
+                    .list_live::<MetadataOnly>(&maps, ns, &selector)
+                    .await?
+                    .len(),
+            );
         }
         let mut allowed = Vec::new();
         let nobody = UserInfo {
@@ -71,5 +86,8 @@ async fn live_reads_find_what_is_there_across_pages() {
     let _operator = run(plane, &ns, |o| o.webhook(Inspector)).await;
     let refusal = ns.create(&widget("a", 1)).await.unwrap_err();
     let expected = "[true, false, false, false, false] [201, 201, 1] [true, false] nodes Cluster";
-    assert!(refusal.status().unwrap().message.ends_with(expected), "{refusal:?}");
+    assert!(
+        refusal.status().unwrap().message.ends_with(expected),
+        "{refusal:?}"
+    );
 }

@@ -22,7 +22,9 @@ async fn a_missing_crd_is_named() {
     let (plane, _) = cluster().await;
     let mut gizmos = Widgets::mirror();
     gizmos.watch = Watch::new(ApiResource::from_static(API, "Gizmo", "gizmos"));
-    let operator = Operator::new().reconciler(Widgets::mirror()).reconciler(gizmos);
+    let operator = Operator::new()
+        .reconciler(Widgets::mirror())
+        .reconciler(gizmos);
     assert_eq!(
         refusal(operator, plane.client().unwrap()).await.to_string(),
         "the cluster does not serve gizmos.test.example.com (test.example.com/v1 Gizmo); install the CRD of each"
@@ -33,7 +35,9 @@ async fn a_missing_crd_is_named() {
 async fn every_missing_permission_is_named() {
     let (plane, _) = cluster().await;
     let election = LeaderElection::new("default", "lock");
-    let operator = Operator::new().reconciler(Widgets::mirror()).leader_election(election);
+    let operator = Operator::new()
+        .reconciler(Widgets::mirror())
+        .leader_election(election);
     let error = refusal(operator, plane.user("nobody").unwrap().client().unwrap()).await;
     for right in [
         "watch widgets.test.example.com",
@@ -67,7 +71,11 @@ impl Reconciler for Futuristic {
 #[tokio::test]
 async fn a_cluster_that_is_too_old_is_refused() {
     let (plane, _) = cluster().await;
-    let error = refusal(Operator::new().reconciler(Futuristic), plane.client().unwrap()).await;
+    let error = refusal(
+        Operator::new().reconciler(Futuristic),
+        plane.client().unwrap(),
+    )
+    .await;
     let expected = "futuristic needs Kubernetes 1.999 or later, but the cluster runs v1.";
     assert!(error.to_string().starts_with(expected), "{error}");
 }
@@ -78,7 +86,9 @@ async fn a_server_that_never_answers_meets_the_deadline() {
     let client = client_of(&format!("http://{}", silent.local_addr().unwrap()), None);
     let operator = Operator::new().reconciler(Widgets::mirror());
     let error = refusal(operator.request_timeout(Duration::from_millis(50)), client).await;
-    let OperatorError::Unreachable(cause) = error else { panic!("{error}") };
+    let OperatorError::Unreachable(cause) = error else {
+        panic!("{error}")
+    };
     assert_eq!(cause.message, "no answer within 50ms");
 }
 

@@ -40,7 +40,9 @@ async fn only_selected_objects_of_the_watched_namespace_are_reconciled() {
     ns.create(&chosen).await.unwrap();
 
     let mut widgets = Widgets::mirror();
-    widgets.watch = widgets.watch.selecting(Selector::all().equals("mine", "yes"));
+    widgets.watch = widgets
+        .watch
+        .selecting(Selector::all().equals("mine", "yes"));
     let mut operator = run(plane, &ns, move |o| o.reconciler(widgets.clone())).await;
     reconciled(&ns, "chosen", 1).await;
     operator.stop().await.unwrap();

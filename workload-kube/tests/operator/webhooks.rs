@@ -8,7 +8,9 @@ use workload_core::reconcile::Watch;
 use workload_kube::operator::Operator;
 use workload_testkit::{RunningOperator, ServingCertificate, eventually, free_address};
 
-use crate::support::{Hook, WIDGETS, Widget, Widgets, client_of, cluster, get, reconciled, run, send, widget};
+use crate::support::{
+    Hook, WIDGETS, Widget, Widgets, client_of, cluster, get, reconciled, run, send, widget,
+};
 
 /// Labels each new widget with the number of those cached.
 fn counter() -> Hook {
@@ -121,7 +123,11 @@ async fn two_webhooks_that_want_one_path_are_both_called() {
 async fn a_rotated_certificate_is_served_once_both_files_agree() {
     let (plane, ns) = cluster().await;
     let http = free_address().unwrap();
-    let add = move |o| both(o).serve_health(http).metrics(std::sync::Arc::default());
+    let add = move |o| {
+        both(o)
+            .serve_health(http)
+            .metrics(std::sync::Arc::default())
+    };
     let operator = run(plane, &ns, add).await;
     let (old, new) = (operator.certificate(), plane.serving_certificate().unwrap());
     // As an editor on Windows would save it.
@@ -134,11 +140,15 @@ async fn a_rotated_certificate_is_served_once_both_files_agree() {
     rotate("tls.crt");
     let refused = |(_, page): &(u16, String)| !page.contains("certificate_errors_total 0");
     let metrics = || get(http, "/metrics");
-    eventually("half a pair to be read", metrics, refused).await.unwrap();
+    eventually("half a pair to be read", metrics, refused)
+        .await
+        .unwrap();
     assert_eq!(post(&operator, old, JUDGE, review(0)).await.unwrap().0, 200);
 
     rotate("tls.key");
     let trusting_the_new = || post(&operator, &new, JUDGE, review(0));
-    eventually("the new pair", trusting_the_new, |(code, _)| *code == 200).await.unwrap();
+    eventually("the new pair", trusting_the_new, |(code, _)| *code == 200)
+        .await
+        .unwrap();
     post(&operator, old, JUDGE, review(0)).await.unwrap_err();
 }

@@ -15,14 +15,16 @@ use workload_testkit::{ControlPlane, Namespace, eventually};
 
 use crate::support::{WIDGETS, cluster, run, widget};
 
-type Verdicts = Vec<Option<ApiErrorKind>>;
+/// How a write failed, if it did.
+type Verdict = Option<ApiErrorKind>;
+type Progress = Vec<(bool, Option<Verdict>)>;
 
 /// Tries each write once, under a key of its own, and notes how it failed.
 #[derive(Clone)]
 struct Trial {
     writes: Vec<Write>,
     /// For each write: tried, then its verdict.
-    progress: Arc<Mutex<Vec<(bool, Option<Option<ApiErrorKind>>)>>>,
+    progress: Arc<Mutex<Progress>>,
 }
 
 #[async_trait]
@@ -61,7 +63,7 @@ impl Reconciler for Trial {
     }
 }
 
-async fn verdicts(plane: &ControlPlane, ns: &Namespace, writes: Vec<Write>) -> Verdicts {
+async fn verdicts(plane: &ControlPlane, ns: &Namespace, writes: Vec<Write>) -> Vec<Verdict> {
     let progress = Arc::new(Mutex::new(vec![(false, None); writes.len()]));
     let trial = Trial {
         writes,
@@ -70,7 +72,7 @@ async fn verdicts(plane: &ControlPlane, ns: &Namespace, writes: Vec<Write>) -> V
     let _operator = run(plane, ns, move |o| o.reconciler(trial.clone())).await;
     let all = || async {
         let verdicts = progress.lock().unwrap();
-        let all: Option<Verdicts> = verdicts.iter().map(|(_, verdict)| *verdict).collect();
+        let all: Option<Vec<Verdict>> = verdicts.iter().map(|(_, verdict)| *verdict).collect();
         all.ok_or("some are missing")
     };
     eventually("every verdict", all, |_| true).await.unwrap()
