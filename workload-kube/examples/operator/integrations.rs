@@ -5,42 +5,92 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
+use workload_appwrapper::{ComponentKinds, v1beta1, v1beta2};
+use workload_core::kueue::pod::{PodIntegration, PodWebhook};
 use workload_core::kueue::{
-    GenericJob, JobDescription, JobKind, JobReconciler, JobWebhook, Options,
+    GenericJob, JobDescription, JobKind, JobReconciler, JobWebhook, KueueVersion, Options,
 };
 use workload_core::manifest;
 use workload_kube::operator::Operator;
+
+use Integration::{Appwrapper, AppwrapperChildren, AppwrapperQueue, Job, Mcad, Pod};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub(crate) enum Integration {
     /// Queue batch/v1 Jobs with Kueue
     Job,
+    /// Queue plain pods and pod groups with Kueue
+    Pod,
+    /// Run v1beta2 AppWrappers
+    Appwrapper,
+    /// Queue v1beta2 AppWrappers with Kueue
+    AppwrapperQueue,
+    /// Admit the Workloads of wrapped objects, for a Kueue that does not know AppWrappers
+    AppwrapperChildren,
+    /// Queue and run MCAD's v1beta1 AppWrappers
+    Mcad,
 }
 
 pub(crate) fn operator(wanted: &[Integration], declared: &[PathBuf]) -> Result<Operator> {
     let wanted: BTreeSet<_> = wanted.iter().copied().collect();
     let descriptions = descriptions(declared)?;
-    let mut resources: Vec<_> = descriptions.iter().map(|d| d.resource().clone()).collect();
+    check(&wanted, &descriptions)?;
+
     // What a queued job creates must not be queued again. The built-in kinds are known already.
-    let options = (resources.iter().cloned()).fold(Options::new(), Options::queued_owner);
-    if wanted.contains(&Integration::Job) {
-        resources.push(JobKind::batch().resource().clone());
-    }
-    let mut names = BTreeSet::new();
-    for name in resources.iter().map(ToString::to_string) {
-        ensure!(names.insert(name.clone()), "{name} would be queued twice");
+    let kinds = descriptions.iter().map(|kind| kind.resource().clone());
+    let options = kinds.clone().fold(Options::new(), Options::queued_owner);
+    let wrappable = kinds.fold(ComponentKinds::default(), ComponentKinds::with);
+    let mut config = v1beta2::Config::new().component_kinds(wrappable.clone());
+    if wanted.contains(&AppwrapperChildren) {
+        config = config.label_children();
     }
 
     let mut operator = Operator::new();
+    for integration in wanted {
+        operator = match integration {
+            Job => queue(operator, JobKind::batch(), &options),
+            Pod => operator
+                .reconciler(JobReconciler::new(PodIntegration::new(), options.clone()))
+                .webhook(PodWebhook::defaulting(options.clone()))
+                .webhook(PodWebhook::validating(options.clone())),
+            Appwrapper => operator
+                .reconciler(v1beta2::LifecycleReconciler::new(config.clone()))
+                .webhook(v1beta2::AppWrapperWebhook::defaulting(config.clone()))
+                .webhook(v1beta2::AppWrapperWebhook::validating(config.clone())),
+            AppwrapperQueue => queue(operator, JobKind::<v1beta2::AppWrapper>::of(), &options),
+            AppwrapperChildren => operator.reconciler(v1beta2::ChildWorkloadReconciler::new(
+                KueueVersion::default(),
+            )),
+            Mcad => operator
+                .reconciler(v1beta1::CapacityReconciler::new())
+                .reconciler(v1beta1::Dispatcher::new())
+                .reconciler(v1beta1::Runner::new(wrappable.clone()))
+                .webhook(v1beta1::ValidatingWebhook::new(wrappable.clone())),
+        };
+    }
     for description in descriptions {
         operator = queue(operator, JobKind::declared(description), &options);
     }
-    for integration in wanted {
-        operator = match integration {
-            Integration::Job => queue(operator, JobKind::batch(), &options),
-        };
-    }
     Ok(operator)
+}
+
+fn check(wanted: &BTreeSet<Integration>, descriptions: &[JobDescription]) -> Result<()> {
+    let newer = [Appwrapper, AppwrapperQueue, AppwrapperChildren];
+    ensure!(
+        !wanted.contains(&Mcad) || wanted.is_disjoint(&newer.into()),
+        "mcad cannot run beside the appwrapper integrations: their CRDs have the same name"
+    );
+    let built_in = wanted.iter().filter_map(|integration| match integration {
+        Job => Some("jobs.batch"),
+        Pod => Some("pods"),
+        AppwrapperQueue => Some("appwrappers.workload.codeflare.dev"),
+        _ => None,
+    });
+    let mut queued: BTreeSet<_> = built_in.map(str::to_owned).collect();
+    for name in descriptions.iter().map(|kind| kind.resource().to_string()) {
+        ensure!(queued.insert(name.clone()), "{name} would be queued twice");
+    }
+    Ok(())
 }
 
 fn queue<J: GenericJob>(operator: Operator, kind: JobKind<J>, options: &Options) -> Operator {

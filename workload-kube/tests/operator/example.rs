@@ -108,6 +108,7 @@ async fn bad_input_is_named_and_exits_without_a_panic() {
             ],
             "b/c",
         ),
+        (&["--integrations", "mcad,appwrapper-queue"], "same name"),
         (&["--declare", "absent.yaml"], "absent.yaml"),
         (&["--declare", &empty], "is empty"),
         (&["--declare", &wrong], "pause"),
