@@ -24,13 +24,6 @@ pub(super) struct Objects {
     pub(super) watches: ComponentWatches,
 }
 
-/// An item that can be created, and who has its name.
-struct Found<'a> {
-    template: Template<'a>,
-    address: ObjectRef,
-    presence: Presence,
-}
-
 #[derive(Debug)]
 pub(super) enum Creation {
     Impossible(FieldError),
@@ -66,15 +59,12 @@ impl Objects {
         for (position, item) in wrapper.items.iter().enumerate() {
             let mut json = item.template();
             items::label(&mut json, name, namespace);
-            let Found {
-                template,
-                address,
-                presence,
-            } = match self.find(wrapper, position, &json, cluster).await? {
-                Ok(found) => found,
+            let (template, address) = match self.locate(wrapper, position, &json, cluster).await? {
+                Ok(located) => located,
                 Err(error) => return Ok(Creation::Impossible(error)),
             };
-            match presence {
+            // A cache may still hold the object of the last attempt.
+            match Presence::read_live(&address, wrapper.uid(), cluster).await? {
                 Presence::Owned(_) => {}
                 Presence::Foreign => {
                     let problem = format!(
@@ -128,18 +118,20 @@ impl Objects {
         cluster: &Reader<'_>,
     ) -> Result<Presence, ReadError> {
         let json = item.template();
-        let found = self.find(wrapper, position, &json, cluster).await?;
-        Ok(found.map_or(Presence::Absent, |found| found.presence))
+        match self.locate(wrapper, position, &json, cluster).await? {
+            Ok((_, address)) => self.watches.find(&address, wrapper.uid(), cluster).await,
+            Err(_) => Ok(Presence::Absent),
+        }
     }
 
-    /// The inner error says why the item cannot be created.
-    async fn find<'a>(
+    /// An item and the address of its object. The inner error says why the item cannot be created.
+    async fn locate<'a>(
         &self,
         wrapper: &Observed<Wrapper>,
         position: usize,
         json: &'a Value,
         cluster: &Reader<'_>,
-    ) -> Result<Result<Found<'a>, FieldError>, ReadError> {
+    ) -> Result<Result<(Template<'a>, ObjectRef), FieldError>, ReadError> {
         let template = match items::check(json, position, wrapper.namespace(), &self.kinds) {
             Ok(template) => template,
             Err(error) => return Ok(Err(error)),
@@ -150,12 +142,7 @@ impl Objects {
             Some(Scope::Cluster) => access::cluster_scoped(gvk),
             Some(Scope::Namespaced) => {
                 let address = template.address(wrapper.pinned(), position);
-                let presence = self.watches.find(&address, wrapper.uid(), cluster).await?;
-                return Ok(Ok(Found {
-                    template,
-                    address,
-                    presence,
-                }));
+                return Ok(Ok((template, address)));
             }
         };
         Ok(Err(FieldError::invalid(template_field(position), problem)))
