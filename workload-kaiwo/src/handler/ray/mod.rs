@@ -1,0 +1,271 @@
+//! The handler that runs a service as a RayService inside an AppWrapper.
+
+mod spec;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde_json::{Value, json};
+use workload_appwrapper::v1beta2::{AppWrapper, Phase, PodSet};
+use workload_core::kueue::keys;
+use workload_core::object::{ApiResource, Gvk, MetaExt};
+use workload_core::reconcile::{Observed, Reader};
+use workload_core::resources::Quantity;
+
+use super::child::text;
+use super::{Child, Observation, ObserveError, WorkloadHandler, bare, embedded_spec};
+use crate::api::{CommonStatus, KaiwoConfigSpec, KaiwoService, KaiwoWorkload, WorkloadStatus};
+use crate::error::{InvalidSpec, decode};
+use crate::pod::Role;
+use crate::{ClusterContext, PodBuilder};
+use spec::{FIELD, HEAD, Spec, WORKERS};
+
+pub(crate) const RAY_SERVICE: ApiResource =
+    ApiResource::from_static("ray.io/v1", "RayService", "rayservices");
+
+/// Runs a [`KaiwoService`] as a RayService. The child is an AppWrapper around it, so that Kueue
+/// admits the head and all workers at once.
+///
+/// An edit replaces the AppWrapper. Given the edit, KubeRay would start a second Ray cluster beside
+/// the first, for which no quota is reserved.
+#[derive(Clone, Debug)]
+pub struct RayServiceHandler {
+    service: Arc<KaiwoService>,
+}
+
+impl RayServiceHandler {
+    /// The handler of `service`.
+    pub fn new(service: impl Into<Arc<KaiwoService>>) -> Self {
+        Self {
+            service: service.into(),
+        }
+    }
+
+    /// The service.
+    pub fn service(&self) -> &KaiwoService {
+        &self.service
+    }
+
+    /// The RayService spec to start from when a service embeds none: a head and one group of
+    /// workers. Unless `dangerous`, its pods run as user 1000.
+    #[doc(alias = "GetDefaultRayServiceSpec")]
+    pub fn default_spec(config: &KaiwoConfigSpec, dangerous: bool) -> Value {
+        let template = |container, gibibytes: i64| {
+            let shm = Quantity::from_bytes(gibibytes << 30);
+            PodBuilder::default_template(config, container, shm, dangerous)
+        };
+        json!({"rayClusterConfig": {
+            "enableInTreeAutoscaling": false,
+            "headGroupSpec": {
+                "rayStartParams": {"dashboard-host": "0.0.0.0"},
+                "template": template("ray-head", 1),
+            },
+            "workerGroupSpecs": [{
+                "groupName": "default-worker-group",
+                "replicas": 1,
+                "minReplicas": 1,
+                "maxReplicas": 1,
+                "rayStartParams": {},
+                "template": template("ray-worker", 200),
+            }],
+        }})
+    }
+
+    /// The RayService, and the pods that it makes.
+    fn ray_service(
+        &self,
+        config: &KaiwoConfigSpec,
+        pods: &PodBuilder<'_>,
+    ) -> Result<(Value, Vec<PodSet>), InvalidSpec> {
+        let spec = &self.service.spec;
+        let start = match &spec.ray_service {
+            Some(embedded) => embedded_spec(embedded, "spec.rayService")?,
+            None => Self::default_spec(config, spec.common.dangerous),
+        };
+        let mut built: Spec = decode(&start, FIELD)?;
+        built.check()?;
+        if !spec.serve_config_v2.is_empty() {
+            built.serve_config_v2.clone_from(&spec.serve_config_v2);
+        }
+
+        let complete = |template: &Value, group: &str, role| {
+            let mut template =
+                pods.complete(template, &format!("{FIELD}.{group}.template"), role)?;
+            // KubeRay hands labels down, and Kueue would queue whatever has this one a second time.
+            template.metadata.labels.remove(keys::QUEUE_NAME);
+            Ok::<_, InvalidSpec>(template)
+        };
+        let pod_set =
+            |group: &str, count| PodSet::new(format!("template.spec.{group}.template"), count);
+        let cluster = &mut built.ray_cluster_config;
+        let role = Role::Head(head_memory(config)?);
+        let head = complete(&cluster.head_group_spec.template, HEAD, role)?;
+        cluster.check_head(&head)?;
+        cluster.head_group_spec.template = json!(head);
+        let mut pod_sets = vec![pod_set(HEAD, 1)];
+        for (index, group) in cluster.worker_group_specs.iter_mut().enumerate() {
+            let path = format!("{WORKERS}[{index}]");
+            group.template = json!(complete(&group.template, &path, Role::Replica)?);
+            let count = group.resize(pods.shape().replicas, &format!("{FIELD}.{path}"))?;
+            pod_sets.push(pod_set(&path, count));
+        }
+
+        let mut object = bare(&RAY_SERVICE, self.workload());
+        let content = json!({"metadata": {"labels": head.metadata.labels}, "spec": built});
+        json_patch::merge(&mut object, &content);
+        Ok((object, pod_sets))
+    }
+}
+
+#[async_trait]
+impl WorkloadHandler for RayServiceHandler {
+    fn workload(&self) -> &dyn KaiwoWorkload {
+        &*self.service
+    }
+
+    fn common_status_mut(&mut self) -> &mut CommonStatus {
+        &mut Arc::make_mut(&mut self.service).status
+    }
+
+    fn child_resource(&self) -> ApiResource {
+        AppWrapper::RESOURCE
+    }
+
+    fn required_kinds(&self) -> Vec<Gvk> {
+        vec![RAY_SERVICE.gvk().clone()]
+    }
+
+    fn build_desired(
+        &self,
+        config: &KaiwoConfigSpec,
+        cluster: &ClusterContext,
+    ) -> Result<Value, InvalidSpec> {
+        let owner = &self.service.metadata;
+        let name = owner.name.as_deref().unwrap_or_default();
+        spec::check_service_name(name)?;
+        let pods = PodBuilder::new(&*self.service, config, cluster)?;
+        let (ray_service, pod_sets) = self.ray_service(config, &pods)?;
+
+        let mut wrapper = AppWrapper::builder(name)
+            .queue(self.common_spec().queue(config))
+            .component_with_pod_sets(&ray_service, pod_sets);
+        if let Some(namespace) = &owner.namespace {
+            wrapper = wrapper.namespace(namespace);
+        }
+        for (key, value) in pods.child_labels() {
+            wrapper = wrapper.label(key, value);
+        }
+        let field = self
+            .service
+            .spec
+            .ray_service
+            .as_ref()
+            .map_or("spec", |_| FIELD);
+        let wrapper = wrapper
+            .build()
+            .map_err(|error| InvalidSpec::new(field, error))?;
+        Ok(json!(wrapper))
+    }
+
+    async fn observe_status(
+        &self,
+        cluster: &Reader<'_>,
+        child: &Observed<Child>,
+        _: &WorkloadStatus,
+    ) -> Result<Observation, ObserveError> {
+        let ray = cluster.get(&Child::watch(&RAY_SERVICE), child.namespace(), child.name())?;
+        // One that an earlier AppWrapper left behind says nothing about this one.
+        let ray = ray.filter(|ray| {
+            let controller = ray.metadata.controller();
+            !ray.is_deleting() && controller.is_none_or(|owner| owner.uid == child.uid())
+        });
+        Ok(judge(child, ray.as_deref().map(|ray| &**ray)))
+    }
+}
+
+fn head_memory(config: &KaiwoConfigSpec) -> Result<Option<Quantity>, InvalidSpec> {
+    let text = Some(&config.ray.head_pod_memory).filter(|text| !text.is_empty());
+    let memory = text.map(|text| text.parse::<Quantity>()).transpose();
+    let field = || KaiwoConfigSpec::field("ray.headPodMemory");
+    let memory = memory.map_err(|error| InvalidSpec::new(field(), error))?;
+    Ok(memory.filter(|memory| memory.is_positive()))
+}
+
+fn judge(wrapper: &Child, ray: Option<&Child>) -> Observation {
+    if wrapper.phase() == Phase::Failed.as_str() {
+        return Observation {
+            overrides_admission: true,
+            ..Observation::new(WorkloadStatus::Failed).because("The AppWrapper has failed")
+        };
+    }
+    let Some(ray) = ray else {
+        return Observation::new(WorkloadStatus::Starting);
+    };
+    if ray.condition("Ready", "True").is_some() {
+        return Observation::new(WorkloadStatus::Running);
+    }
+    // KubeRay reports a service's first cluster as the pending one.
+    let applications: Vec<_> = ["activeServiceStatus", "pendingServiceStatus"]
+        .into_iter()
+        .filter_map(|side| {
+            ray.status
+                .get(side)?
+                .get("applicationStatuses")?
+                .as_object()
+        })
+        .flatten()
+        .collect();
+    let troubles = [
+        ("DEPLOY_FAILED", WorkloadStatus::Failed),
+        ("UNHEALTHY", WorkloadStatus::Error),
+    ];
+    let trouble = troubles.into_iter().find_map(|(state, status)| {
+        let (name, application) = applications
+            .iter()
+            .find(|(_, a)| text(a, "status") == state)?;
+        let detail = text(application, "message");
+        let message = format!("The Serve application {name} is {state}. {detail}");
+        Some(Observation::new(status).because(message.trim_end()))
+    });
+    trouble.unwrap_or_else(|| Observation::new(WorkloadStatus::Starting))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn readiness_outranks_a_failed_application_which_outranks_an_unhealthy_one() {
+        use WorkloadStatus::{Error, Failed, Running, Starting};
+        let app = |state| json!({"applicationStatuses": {"llm": {"status": state}}});
+        let ready = |status| json!([{"type": "Ready", "status": status}]);
+        for (status, expected) in [
+            (json!(null), Starting),
+            (
+                json!({"conditions": ready("False"), "pendingServiceStatus": app("DEPLOYING")}),
+                Starting,
+            ),
+            (
+                json!({"conditions": ready("True"), "pendingServiceStatus": app("DEPLOY_FAILED")}),
+                Running,
+            ),
+            (
+                json!({"activeServiceStatus": app("UNHEALTHY"), "pendingServiceStatus": app("DEPLOY_FAILED")}),
+                Failed,
+            ),
+            (json!({"activeServiceStatus": app("DEPLOY_FAILED")}), Failed),
+            (json!({"activeServiceStatus": app("UNHEALTHY")}), Error),
+        ] {
+            let ray = Child {
+                status,
+                ..Child::default()
+            };
+            assert_eq!(
+                judge(&Child::default(), Some(&ray)).status,
+                expected,
+                "{ray:?}"
+            );
+        }
+        assert_eq!(judge(&Child::default(), None).status, Starting);
+    }
+}

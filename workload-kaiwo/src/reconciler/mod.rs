@@ -1,0 +1,174 @@
+//! The reconciler: it carries a workload through its statuses, and makes what it needs.
+
+mod child;
+mod decide;
+mod observe;
+mod preemption;
+mod queue;
+mod report;
+mod storage;
+mod termination;
+mod watches;
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use k8s_openapi::Resource;
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::jiff::Timestamp;
+use workload_appwrapper::v1beta2::AppWrapper;
+use workload_core::object::ApiResource;
+use workload_core::reconcile::{
+    Declaration, Key, Plan, ReadError, Reader, ReconcileError, Reconciler, View,
+};
+
+use crate::api::{KaiwoService, KaiwoWorkload};
+use crate::handler::{self, ObserveError, WorkloadHandler};
+use decide::Situation;
+use report::{Obstacle, Subject};
+
+type Choose<W> = dyn Fn(Arc<W>) -> Box<dyn WorkloadHandler> + Send + Sync;
+type Declare = dyn Fn(Declaration) -> Declaration + Send + Sync;
+
+/// Serves [`KaiwoService`]s, or another kind `W` with Kaiwo's common spec and status.
+///
+/// It starts on a cluster that has only the CRD of `W`. A workload that needs something more, such
+/// as Kueue or KubeRay, shows `ERROR` and says what is missing, until that is installed.
+#[must_use]
+#[doc(alias = "KaiwoServiceReconciler")]
+pub struct KaiwoReconciler<W = KaiwoService> {
+    choose: Box<Choose<W>>,
+    owned: Owned,
+    additions: Vec<Box<Declare>>,
+}
+
+/// The kinds that workloads control.
+#[derive(Debug)]
+struct Owned {
+    children: BTreeSet<ApiResource>,
+    claims_end_on_termination: bool,
+}
+
+impl KaiwoReconciler {
+    /// The reconciler of KaiwoServices, with the handlers that [`handler::for_service`] chooses.
+    pub fn new() -> Self {
+        Self::with_handlers(handler::for_service)
+    }
+}
+
+impl Default for KaiwoReconciler {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<W> KaiwoReconciler<W> {
+    /// A reconciler that asks `choose` for the handler of a workload, on every pass.
+    pub fn with_handlers(
+        choose: impl Fn(Arc<W>) -> Box<dyn WorkloadHandler> + Send + Sync + 'static,
+    ) -> Self {
+        let children = [
+            ApiResource::of::<Deployment>(),
+            AppWrapper::RESOURCE,
+            ApiResource::of::<Job>(),
+        ];
+        Self {
+            choose: Box::new(choose),
+            owned: Owned {
+                children: children.into(),
+                claims_end_on_termination: false,
+            },
+            additions: Vec::new(),
+        }
+    }
+
+    /// Lets handlers make children of this kind, beside Deployments, AppWrappers and Jobs.
+    pub fn owning(mut self, resource: ApiResource) -> Self {
+        self.owned.children.insert(resource);
+        self
+    }
+
+    /// Declares the other watches and permissions that your handlers need.
+    pub fn declaring(
+        mut self,
+        add: impl Fn(Declaration) -> Declaration + Send + Sync + 'static,
+    ) -> Self {
+        self.additions.push(Box::new(add));
+        self
+    }
+
+    /// Deletes a workload's volume claims when it is terminated, and not only when it is deleted.
+    pub fn deleting_claims_on_termination(mut self) -> Self {
+        self.owned.claims_end_on_termination = true;
+        self
+    }
+}
+
+/// What a [`KaiwoReconciler`] saw of one workload.
+pub struct Snapshot(Option<(Subject, Stage)>);
+
+enum Stage {
+    Live(Box<Situation>),
+    Blocked(Obstacle),
+    Terminating(termination::Remains),
+    Unobservable(ObserveError),
+}
+
+#[async_trait]
+impl<W: KaiwoWorkload + Resource + View> Reconciler for KaiwoReconciler<W> {
+    type Snapshot = Snapshot;
+
+    fn declare(&self) -> Declaration {
+        let own = watches::declare::<W>(&self.owned);
+        self.additions.iter().fold(own, |all, add| add(all))
+    }
+
+    async fn observe(&self, key: &Key, cluster: &Reader<'_>) -> Result<Snapshot, ReadError> {
+        let stored = cluster.get(&watches::own::<W>(), key.namespace(), key.name())?;
+        let live = stored.filter(|it| !it.is_deleting() && !it.status.status.is_terminal());
+        let Some(stored) = live else {
+            return Ok(Snapshot(None));
+        };
+        let mut subject = Subject {
+            resource: ApiResource::of::<W>(),
+            pinned: stored.pinned().clone(),
+            generation: stored.generation,
+            stored: stored.status.clone(),
+            handler: stored.workload.clone().map(&self.choose),
+            child: None,
+        };
+        let stage = observe::stage(&mut subject, cluster, &self.owned).await?;
+        Ok(Snapshot(Some((subject, stage))))
+    }
+
+    fn decide(&self, seen: &Snapshot, now: Timestamp) -> Result<Plan, ReconcileError> {
+        let Some((subject, stage)) = &seen.0 else {
+            return Ok(Plan::new());
+        };
+        match stage {
+            Stage::Live(situation) => Ok(situation.decide(subject, now)),
+            Stage::Blocked(obstacle) => Ok(subject.report(obstacle.verdict(), now)),
+            Stage::Terminating(remains) => Ok(remains.decide(subject, now)),
+            Stage::Unobservable(error) => Err(ReconcileError::transient(error.clone())
+                .reported_on(&subject.pinned, "CannotObserve")),
+        }
+    }
+}
+
+impl<W> fmt::Debug for KaiwoReconciler<W> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("KaiwoReconciler")
+            .field("owned", &self.owned)
+            .finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Snapshot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let subject = self.0.as_ref().map(|(subject, _)| &subject.pinned);
+        f.debug_tuple("Snapshot").field(&subject).finish()
+    }
+}
