@@ -19,6 +19,8 @@
 mod builder;
 mod children;
 mod config;
+#[cfg(test)]
+mod fixtures;
 pub mod keys;
 mod lifecycle;
 mod node_health;
@@ -27,6 +29,8 @@ mod pod_template;
 mod queueing;
 mod settings;
 mod status;
+#[cfg(test)]
+mod tests;
 mod types;
 pub(crate) mod validation;
 mod webhook;

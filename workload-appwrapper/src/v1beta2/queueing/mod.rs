@@ -7,7 +7,7 @@ mod tests;
 
 use workload_core::admission::FieldError;
 use workload_core::kinds::PodIndexing;
-use workload_core::kueue::{self, Completion, GenericJob, JobError, JobReconciler};
+use workload_core::kueue::{self, Completion, GenericJob, JobError, JobKind, JobReconciler};
 
 use super::pod_sets::{checked_count, within};
 use super::{AppWrapper, ConditionType, Phase, PodSet, PodSetInfo, keys};
@@ -21,7 +21,7 @@ use super::{AppWrapper, ConditionType, Phase, PodSet, PodSetInfo, keys};
 ///
 /// let reconciler = WorkloadReconciler::new(JobKind::of(), Options::new());
 /// ```
-pub type WorkloadReconciler = JobReconciler<AppWrapper>;
+pub type WorkloadReconciler = JobReconciler<JobKind<AppWrapper>>;
 
 /// Pod sets are named `<wrapper>-<n>`, counting over all components. Running a wrapper records each
 /// info beside its component and leaves the templates alone.

@@ -1,0 +1,82 @@
+use workload_appwrapper::v1beta2::{
+    AppWrapperWebhook, ChildWorkloadReconciler, WorkloadReconciler,
+};
+use workload_core::kueue::{JobKind, JobReconciler, JobWebhook, Options};
+use workload_core::resources::Quantity;
+use workload_testkit::simulation::Kueue;
+
+use super::*;
+use crate::fixtures::training;
+
+fn queued_cluster(kubelet: Kubelet) -> Simulation {
+    let quota = "2".parse::<Quantity>().unwrap();
+    cluster(kubelet)
+        .reconciler(|| WorkloadReconciler::new(JobKind::of(), Options::new()))
+        .webhook(AppWrapperWebhook::defaulting(Config::new()))
+        .webhook(AppWrapperWebhook::validating(Config::new()))
+        .actor(Kueue::new().quota("cpu", quota).node_label("pool", "a"))
+        .invariant("the quota is kept", |cluster, _| {
+            let running = cluster
+                .list(&POD)
+                .into_iter()
+                .filter(|pod| pod["status"]["phase"] == "Running")
+                .count();
+            if running <= 2 {
+                Ok(())
+            } else {
+                Err(format!("{running} pods run"))
+            }
+        })
+}
+
+fn second_wrapper(script: Script) -> Script {
+    script
+        .until("it is ready", is_ready)
+        .create(manifest(training("next").namespace("a").queue("main")))
+}
+
+#[test]
+fn an_evicted_wrapper_holds_its_quota_until_its_pods_are_gone() {
+    let user =
+        second_wrapper(submit(training("train").queue("main"))).then("evict it", |cluster| {
+            let workloads = cluster.owned_by(&wrapper(cluster), &Kueue::WORKLOAD);
+            Kueue::evict(cluster, &workloads[0], "Preempted")
+        });
+    let end = settle(
+        &queued_cluster(all_pods(PodFate::Succeeds(Duration::from_mins(3))).stop_time(SHORT))
+            .actor(user),
+    );
+    assert_eq!(created(&end, &JOB).len(), 3);
+    assert_eq!(entered(&end, "Succeeded").len(), 2);
+}
+
+#[test]
+fn a_failing_wrapper_keeps_its_quota_through_retries_and_then_frees_it() {
+    let kubelet = Kubelet::new().fates(|_, pod| match pod.label(keys::OWNER_LABEL) {
+        Some("train") => PodFate::Fails(Duration::from_mins(1), 1),
+        _ => PodFate::Runs,
+    });
+    let user = second_wrapper(submit(
+        training("train")
+            .queue("main")
+            .annotation(keys::RETRY_LIMIT, "1"),
+    ));
+    let end = settle(&queued_cluster(kubelet).actor(user));
+    assert_eq!(outcome(&end), json!(["Failed", 1, "FailedComponent"]));
+    assert_eq!(created(&end, &JOB), [0, 150, 210]);
+}
+
+#[test]
+fn a_child_with_a_workload_of_its_own_is_admitted_and_runs() {
+    let simulation = cluster_with(Config::new().label_children(), Kubelet::new())
+        .reconciler(ChildWorkloadReconciler::default)
+        .reconciler(|| JobReconciler::new(JobKind::batch(), Options::new().only_queued_owners([])))
+        .webhook(JobWebhook::defaulting(
+            JobKind::batch(),
+            Options::new().only_queued_owners([]),
+        ))
+        .actor(submit(training("train")));
+    let end = settle(&simulation);
+    assert!(is_ready(&end));
+    assert!(end.list(&Kueue::WORKLOAD)[0].is_true("Admitted"));
+}

@@ -1,0 +1,128 @@
+//! Both webhooks, called by a real API server.
+
+use serde_json::{Value, json};
+use workload_appwrapper::ComponentKinds;
+use workload_appwrapper::v1beta2::{AppWrapper, Config, keys};
+use workload_core::kueue::keys::QUEUE_NAME;
+use workload_testkit::{Namespace, eventually};
+
+use crate::fixtures::*;
+
+fn refusal(result: workload_testkit::Result<Value>) -> String {
+    result.unwrap_err().status().unwrap().message.clone()
+}
+
+async fn let_create(ns: &Namespace, user: &str, group: &str, resource: &str) {
+    let rbac = "rbac.authorization.k8s.io/v1";
+    let rules = json!([{"apiGroups": [group], "resources": [resource], "verbs": ["create"]}]);
+    let role =
+        json!({"apiVersion": rbac, "kind": "Role", "metadata": {"name": resource}, "rules": rules});
+    let binding = json!({
+        "apiVersion": rbac, "kind": "RoleBinding", "metadata": {"name": resource},
+        "roleRef": {"kind": "Role", "name": resource}, "subjects": [{"kind": "User", "name": user}],
+    });
+    for object in [role, binding] {
+        ns.create(&object).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_user_may_wrap_only_what_they_may_create() {
+    let plane = shared_plane().await;
+    let (ns, _operator) = start(plane, |ns| operator(ns, &Config::new())).await;
+    let user = plane.user("idp:trainee").unwrap();
+    let api = kube::Api::<AppWrapper>::namespaced(user.client().unwrap(), ns.name());
+    let wrapper = training("train")
+        .label(keys::USER_LABEL, "somebody-else")
+        .build()
+        .unwrap();
+    let params = kube::api::PostParams {
+        dry_run: true,
+        ..Default::default()
+    };
+    let attempt = || async {
+        Ok::<_, ()>(
+            api.create(&params, &wrapper)
+                .await
+                .map_err(|error| error.to_string()),
+        )
+    };
+
+    let_create(&ns, user.name(), "batch", "jobs").await;
+    let_create(&ns, user.name(), "workload.codeflare.dev", "appwrappers").await;
+    let only_the_service = |result: &Result<_, String>| {
+        result.as_ref().is_err_and(|error| {
+            error.contains("spec.components[1].template: Forbidden")
+                && error.contains("may not create services")
+                && !error.contains("spec.components[0]")
+        })
+    };
+    eventually("the Service to be refused", attempt, only_the_service)
+        .await
+        .unwrap()
+        .unwrap_err();
+
+    let_create(&ns, user.name(), "", "services").await;
+    let stored = eventually("the wrapper to be accepted", attempt, Result::is_ok)
+        .await
+        .unwrap()
+        .unwrap();
+    assert_eq!(
+        stored.metadata.labels.unwrap()[keys::USER_LABEL],
+        "idp_trainee"
+    );
+}
+
+#[tokio::test]
+async fn every_fault_of_a_new_wrapper_is_reported() {
+    let config = Config::new().component_kinds(ComponentKinds::default().with_unlisted());
+    let (ns, _operator) = start(shared_plane().await, move |ns| operator(ns, &config)).await;
+    let mut wrapper = manifest(training("train"));
+    let nested = wrapper.clone();
+    let components = wrapper["spec"]["components"].as_array_mut().unwrap();
+    components[0]["podSets"] = json!([{"path": "template.spec.templet"}]);
+    components[1]["template"]["metadata"]["namespace"] = json!("default");
+    components.push(json!({"template": nested}));
+    components
+        .push(json!({"template": {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n"}}}));
+
+    let message = refusal(ns.create(&wrapper).await);
+    for expected in [
+        "spec.components[0].podSets[0].path: Invalid",
+        "spec.components[1].template.metadata.namespace: Forbidden",
+        "spec.components[2].template: Forbidden: an AppWrapper cannot hold another",
+        "spec.components[3].template: Forbidden: v1 Node is cluster-scoped",
+    ] {
+        assert!(message.contains(expected), "{expected} is not in {message}");
+    }
+}
+
+#[tokio::test]
+async fn a_manifest_can_be_applied_again_but_not_changed() {
+    let config = Config::new().default_queue("main");
+    let (ns, _operator) = start(shared_plane().await, move |ns| operator(ns, &config)).await;
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "key"}});
+    let message = refusal(
+        ns.create(&manifest(training("train").component(&secret)))
+            .await,
+    );
+    assert!(
+        message.contains("not configured to create v1 Secret"),
+        "{message}"
+    );
+
+    let mut wrapper = manifest(training("train"));
+    let stored = ns.apply(&wrapper).await.unwrap();
+    assert_eq!(stored["metadata"]["labels"][QUEUE_NAME], "main");
+    assert_eq!(stored["spec"]["suspend"], true);
+    until_phase(&ns, "train", "Suspended").await;
+    let again = ns.apply(&wrapper).await.unwrap();
+    assert_eq!(again["spec"]["components"], wrapper["spec"]["components"]);
+
+    wrapper["spec"]["components"][0]["template"]["spec"]["parallelism"] = json!(1);
+    let message = refusal(ns.apply(&wrapper).await);
+    assert!(
+        message.contains("spec.components[0].template: Forbidden"),
+        "{message}"
+    );
+}
