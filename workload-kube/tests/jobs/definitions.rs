@@ -1,0 +1,139 @@
+//! The shipped descriptions against the CRDs of the projects that they describe, in the versions
+//! that Kueue is built with.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::{Value, json};
+use workload_core::kinds::KnownKind;
+use workload_core::manifest;
+use workload_core::object::Gvk;
+use workload_core::path::{FieldPath, Step};
+
+const TRAINING: &str = "github.com/kubeflow/training-operator";
+const RAY: &str = "github.com/ray-project/kuberay/ray-operator";
+/// A description, a Go module, and the CRD in it.
+const SOURCES: [(&str, &str, &str); 6] = [
+    (
+        "jobset",
+        "sigs.k8s.io/jobset",
+        "config/components/crd/bases/jobset.x-k8s.io_jobsets.yaml",
+    ),
+    (
+        "pytorchjob",
+        TRAINING,
+        "manifests/base/crds/kubeflow.org_pytorchjobs.yaml",
+    ),
+    (
+        "tfjob",
+        TRAINING,
+        "manifests/base/crds/kubeflow.org_tfjobs.yaml",
+    ),
+    (
+        "mpijob",
+        "github.com/kubeflow/mpi-operator",
+        "manifests/base/kubeflow.org_mpijobs.yaml",
+    ),
+    (
+        "raycluster",
+        RAY,
+        "config/crd/bases/ray.io_rayclusters.yaml",
+    ),
+    ("rayjob", RAY, "config/crd/bases/ray.io_rayjobs.yaml"),
+];
+const PATH_KEYS: [&str; 12] = [
+    "suspend",
+    "field",
+    "sum",
+    "atLeast",
+    "priorityClass",
+    "template",
+    "imageFrom",
+    "path",
+    "atMost",
+    "nameFrom",
+    "hosts",
+    "subGroupCount",
+];
+
+fn workspace() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+fn module_dir(module: &str) -> PathBuf {
+    let pinned = workspace().join("workload-testkit/src/kueue/tool");
+    let output = Command::new("go")
+        .args(["mod", "download", "-json", module])
+        .current_dir(pinned)
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{output:?}");
+    serde_json::from_slice::<Value>(&output.stdout).unwrap()["Dir"]
+        .as_str()
+        .unwrap()
+        .into()
+}
+
+/// Every path in a description, with the key that holds it.
+fn paths<'a>(key: &'a str, value: &'a Value, found: &mut Vec<(&'a str, FieldPath)>) {
+    match value {
+        Value::String(path) if PATH_KEYS.contains(&key) || path.starts_with("status.") => {
+            found.push((key, path.parse().unwrap()))
+        }
+        Value::Array(items) => items.iter().for_each(|item| paths(key, item, found)),
+        Value::Object(fields) => fields
+            .iter()
+            .for_each(|(key, field)| paths(key, field, found)),
+        _ => {}
+    }
+}
+
+fn schema_at<'a>(root: &'a Value, path: &FieldPath) -> &'a Value {
+    path.steps().iter().fold(root, |schema, step| match step {
+        Step::Key(key) => schema["properties"]
+            .get(key)
+            .unwrap_or(&schema["additionalProperties"]),
+        Step::AnyKey => &schema["additionalProperties"],
+        _ => &schema["items"],
+    })
+}
+
+#[test]
+#[ignore = "needs Go to fetch the definitions"]
+fn every_shipped_path_exists_in_the_real_crd() {
+    for (name, module, file) in SOURCES {
+        let description =
+            manifest::read(workspace().join(format!("workload-core/descriptions/{name}.yaml")))
+                .unwrap()
+                .remove(0);
+        let gvk = Gvk::of_json(&description).unwrap();
+        let known = KnownKind::find(&gvk).unwrap();
+        let crd = manifest::read(module_dir(module).join(file))
+            .unwrap()
+            .remove(0);
+        assert_eq!(crd["metadata"]["name"], known.resource().to_string());
+        let version = crd["spec"]["versions"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|version| version["name"] == gvk.version())
+            .unwrap();
+
+        let (everything, mut found) = (json!([description, known.layouts()]), Vec::new());
+        paths("", &everything, &mut found);
+        assert!(found.len() >= 6, "{name}: {found:?}");
+        for (key, path) in found {
+            let schema = schema_at(&version["schema"]["openAPIV3Schema"], &path);
+            let fits = match key {
+                "suspend" => schema["type"] == "boolean",
+                "template" => schema["properties"]["spec"]["properties"]["containers"].is_object(),
+                "field" => schema["type"].is_string(),
+                "message" | "priorityClass" | "imageFrom" | "nameFrom" => {
+                    schema["type"] == "string"
+                }
+                _ => schema["type"] == "integer",
+            };
+            assert!(fits, "{name}: {key} {path} is {}", schema["type"]);
+        }
+    }
+}
