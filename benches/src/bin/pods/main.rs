@@ -1,0 +1,73 @@
+//! Runs Kueue's own pod integration and ours under the same loads, and prints what each costs.
+
+mod contender;
+mod load;
+mod report;
+mod traffic;
+mod usage;
+
+use std::env;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use serde_json::Value;
+
+use crate::load::Load;
+use crate::report::Comparison;
+
+/// Compares the cost of Kueue's pod integration with that of the `operator` example, each on a
+/// fresh local control plane. It needs Linux, and Go to build Kueue.
+#[derive(Parser)]
+#[command(name = "pods")]
+struct Cli {
+    /// The loads, each written GROUPSxPODS
+    #[arg(long, value_delimiter = ',', default_value = "20x50,1x1000,200x50")]
+    loads: Vec<Load>,
+    /// Run each load this often, and report the median of each figure
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
+    runs: u8,
+    /// Use this build of the operator instead of making one
+    #[arg(long, value_name = "PROGRAM")]
+    operator: Option<PathBuf>,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let cli = Cli::parse();
+    let operator = cli.operator.map_or_else(build_operator, Ok)?;
+    let mut comparisons = Vec::new();
+    for load in cli.loads {
+        let (mut kueue, mut ours) = (Vec::new(), Vec::new());
+        for run in 1..=cli.runs {
+            eprintln!("{load}, run {run}: Kueue with its own pod integration");
+            kueue.push(Box::pin(contender::kueue_alone(load)).await?);
+            eprintln!("{load}, run {run}: Kueue with the operator");
+            ours.push(Box::pin(contender::with_operator(load, &operator)).await?);
+        }
+        comparisons.push(Comparison { load, kueue, ours });
+    }
+    println!("{}", report::markdown(&comparisons));
+    Ok(())
+}
+
+fn build_operator() -> Result<PathBuf> {
+    let built = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
+        .current_dir(env!("CARGO_MANIFEST_DIR"))
+        .args([
+            "build",
+            "--release",
+            "--package=workload-kube",
+            "--example=operator",
+        ])
+        .arg("--message-format=json-render-diagnostics")
+        .stderr(Stdio::inherit())
+        .output()
+        .context("cannot run cargo")?;
+    ensure!(built.status.success(), "the operator does not build");
+    let messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter::<Value>();
+    let programs =
+        messages.filter_map(|message| Some(message.ok()?["executable"].as_str()?.into()));
+    programs.last().context("cargo named no program")
+}
