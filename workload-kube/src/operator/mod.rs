@@ -26,6 +26,7 @@ mod election;
 mod error;
 mod events;
 mod health;
+mod jobs;
 mod manifests;
 mod metrics;
 mod preflight;

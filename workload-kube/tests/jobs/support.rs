@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 use workload_core::crd::Crd;
-use workload_core::kueue::{GenericJob, JobKind, JobReconciler, JobWebhook, Options, keys};
+use workload_core::kueue::{GenericJob, JobKind, Options, keys};
 use workload_core::reconcile::Scope;
 use workload_kube::operator::Operator;
 use workload_testkit::kueue::{API_VERSION, Flavor, Kueue, Queue};
@@ -18,11 +18,7 @@ pub(crate) struct Bench {
 pub(crate) async fn kueue() -> &'static Kueue {
     let crds = [
         Crd::new::<Render>(RENDERS, Scope::Namespaced).to_json(),
-        stand_in_crd(
-            "kubeflow.org/v1",
-            "PyTorchJob",
-            workload_testkit::Scope::Namespaced,
-        ),
+        stand_in_crd("kubeflow.org/v1", "PyTorchJob", Scope::Namespaced),
     ];
     Kueue::builder()
         .serve_v1beta1()
@@ -56,7 +52,7 @@ impl Bench {
     pub(crate) async fn without_kueue(
         add: impl Fn(Operator) -> Operator + Send + Sync + 'static,
     ) -> Self {
-        use workload_testkit::Scope::{Cluster, Namespaced};
+        use Scope::{Cluster, Namespaced};
         let kinds = [
             ("Workload", Namespaced),
             ("LocalQueue", Namespaced),
@@ -145,12 +141,7 @@ pub(crate) fn queueing<J: GenericJob>(
     kind: JobKind<J>,
     options: Options,
 ) -> impl Fn(Operator) -> Operator + Send + Sync + 'static {
-    move |operator| {
-        operator
-            .reconciler(JobReconciler::new(kind.clone(), options.clone()))
-            .webhook(JobWebhook::defaulting(kind.clone(), options.clone()))
-            .webhook(JobWebhook::validating(kind.clone(), options.clone()))
-    }
+    move |operator| operator.queue_jobs(kind.clone(), options.clone())
 }
 
 pub(crate) fn batch() -> impl Fn(Operator) -> Operator + Send + Sync + 'static {
