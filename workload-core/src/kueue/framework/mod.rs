@@ -5,8 +5,6 @@ pub(super) mod context;
 mod lifecycle;
 mod matching;
 pub(super) mod scope;
-#[cfg(test)]
-mod tests;
 pub(super) mod writes;
 
 use async_trait::async_trait;

@@ -1,8 +1,6 @@
 //! Defaulting and validation of jobs.
 
 pub(super) mod labels;
-#[cfg(test)]
-mod tests;
 
 use async_trait::async_trait;
 use serde_json::{Value, json};

@@ -1,7 +1,9 @@
 //! The job reconciler under faults.
 
+mod hooks;
 pub(crate) mod render;
 mod scenario;
+mod settings;
 mod teeth;
 
 use std::time::Duration;
