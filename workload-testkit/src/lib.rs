@@ -38,7 +38,10 @@
 //! | Test RBAC; count writes | [`ControlPlane::service_account`], [`ControlPlane::writes_by`] |
 //! | Break watches | [`ControlPlane::restart_api_server`], [`ControlPlane::compact`] |
 //! | Serve a webhook | [`ControlPlane::serving_certificate`], [`free_address`] |
+//! | Run an operator under its generated RBAC | [`ControlPlane::run_operator`] |
 //! | Run the real Kueue | [`kueue`] |
+//! | Crash a reconciler at every step, in memory | [`simulation`] |
+//! | Check your own job type | [`conformance`] |
 //!
 //! # TLS
 //!
@@ -71,7 +74,8 @@ pub use control_plane::{Component, ControlPlane, ControlPlaneBuilder, User, Writ
 pub use error::{Error, Result};
 pub use host::{Download, free_address, install_binaries, kubectl};
 pub use kubelet::{Behavior, Kubelets, Node, Pods, Termination};
-pub use objects::{Namespace, Scope, stand_in_crd};
+pub use objects::{Namespace, stand_in_crd};
 pub use operator::RunningOperator;
 pub use poll::{eventually, eventually_within};
 pub use tls::ServingCertificate;
+pub use workload_core::reconcile::Scope;

@@ -1,19 +1,11 @@
 use serde_json::{Value, json};
+use workload_core::reconcile::Scope;
 
 use super::{items_at, text_at};
 use crate::{Namespace, Result, eventually};
 
 const AGGREGATED_DISCOVERY: &str =
     "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
-
-/// Whether the objects of a kind live in namespaces.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scope {
-    /// Each object is in a namespace.
-    Namespaced,
-    /// Objects belong to the whole cluster.
-    Cluster,
-}
 
 /// A `CustomResourceDefinition` that accepts any fields and has a status subresource, to stand in
 /// for another project's kind. Pass it to [`install_crd`](crate::ControlPlane::install_crd).

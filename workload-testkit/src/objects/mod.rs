@@ -6,7 +6,7 @@ mod rest;
 
 use serde_json::Value;
 
-pub use crd::{Scope, stand_in_crd};
+pub use crd::stand_in_crd;
 pub(crate) use crd::{install_crd, wait_until_served};
 pub use namespace::Namespace;
 pub(crate) use namespace::reference;
