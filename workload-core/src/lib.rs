@@ -1,4 +1,47 @@
 //! Traits and pure logic to run Kubernetes workloads and queue them with Kueue.
+//!
+//! Nothing here touches the network or reads a clock, and there is no async runtime: `workload-kube`
+//! connects it to a cluster, and `workload-testkit` to a local or a simulated one.
+//!
+//! | To | Start at |
+//! |---|---|
+//! | Apply a manifest, wait for it, pick a pod, delete it | [`session`] |
+//! | Have Kueue queue your own kind | [`kueue`] |
+//! | Queue plain pods and pod groups | [`kueue::pod`] |
+//! | Write a reconciler or a webhook | [`reconcile`], [`admission`] |
+//! | Read YAML as kubectl does | [`manifest`] |
+//! | Add up what pods request | [`resources`], [`kinds`] |
+//!
+//! This works out what Kueue would charge for a Job:
+//!
+//! ```
+//! use workload_core::kueue::{GenericJob, JobKind};
+//! use workload_core::manifest;
+//!
+//! let objects = manifest::parse("job.yaml", "
+//! apiVersion: batch/v1
+//! kind: Job
+//! metadata: {name: train}
+//! spec:
+//!   parallelism: 4
+//!   template:
+//!     spec:
+//!       containers: [{name: main, resources: {requests: {cpu: 0.5}}}]
+//! ")?;
+//! let sets = JobKind::batch().decode(&objects[0])?.pod_sets()?;
+//! let total = sets[0].requests_per_pod()?.checked_mul(sets[0].count.into())?;
+//! assert_eq!(total.amount("cpu").to_string(), "2");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `mock` | mockall mocks of the session traits |
+//! | `schema` | The module `crd`, which generates CRDs through schemars |
+//!
+//! Your application chooses the Kubernetes version, with a feature of `k8s-openapi` such as `v1_33`.
 
 pub mod admission;
 #[cfg(feature = "schema")]
