@@ -11,9 +11,10 @@ use workload_core::kueue::{
     GenericJob, JobDescription, JobKind, JobReconciler, JobWebhook, KueueVersion, Options,
 };
 use workload_core::manifest;
+use workload_kaiwo::KaiwoReconciler;
 use workload_kube::operator::Operator;
 
-use Integration::{Appwrapper, AppwrapperChildren, AppwrapperQueue, Job, Mcad, Pod};
+use Integration::{Appwrapper, AppwrapperChildren, AppwrapperQueue, Job, Kaiwo, Mcad, Pod};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub(crate) enum Integration {
@@ -29,6 +30,8 @@ pub(crate) enum Integration {
     AppwrapperChildren,
     /// Queue and run MCAD's v1beta1 AppWrappers
     Mcad,
+    /// Run KaiwoServices as Deployments or RayServices
+    Kaiwo,
 }
 
 pub(crate) fn operator(wanted: &[Integration], declared: &[PathBuf]) -> Result<Operator> {
@@ -66,6 +69,7 @@ pub(crate) fn operator(wanted: &[Integration], declared: &[PathBuf]) -> Result<O
                 .reconciler(v1beta1::Dispatcher::new())
                 .reconciler(v1beta1::Runner::new(wrappable.clone()))
                 .webhook(v1beta1::ValidatingWebhook::new(wrappable.clone())),
+            Kaiwo => operator.reconciler(KaiwoReconciler::new()),
         };
     }
     for description in descriptions {
