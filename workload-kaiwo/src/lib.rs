@@ -1,4 +1,5 @@
-//! Serves Kaiwo's `KaiwoService`: each becomes a Deployment or a RayService that Kueue queues.
+//! Serves Kaiwo's `KaiwoService`: each becomes a Deployment, or a RayService in an AppWrapper, that
+//! Kueue queues.
 //!
 //! | To | Use |
 //! |---|---|
@@ -8,14 +9,36 @@
 //! | run a service some other way | [`WorkloadHandler`] and [`PodBuilder`] |
 //! | serve a kind of your own | those, and [`api::KaiwoWorkload`] |
 //!
-//! The crate does no I/O and reads no clock.
+//! The crate does no I/O and reads no clock, so a child can be built without a cluster:
 //!
 //! ```
-//! use workload_core::reconcile::Reconciler;
-//! use workload_kaiwo::KaiwoReconciler;
+//! use serde_json::json;
+//! use workload_kaiwo::api::KaiwoConfigSpec;
+//! use workload_kaiwo::{ClusterContext, GpuNode, KaiwoService, handler};
 //!
-//! let rights = KaiwoReconciler::new().declare().permissions();
-//! assert!(rights.iter().any(|right| right.resource.plural() == "deployments"));
+//! let service = KaiwoService::from_json(&json!({
+//!     "metadata": {"name": "chat", "namespace": "team-a"},
+//!     "spec": {"image": "vllm:1", "gpus": 14, "entrypoint": "vllm serve my-model"},
+//! }))?;
+//! let node = |name| json!({"metadata": {"name": name}, "status": {"allocatable": {"amd.com/gpu": "8"}}});
+//! let nodes: Vec<GpuNode> = serde_json::from_value(json!([node("a"), node("b")]))?;
+//! let config = KaiwoConfigSpec::unconfigured();
+//! let cluster = ClusterContext::new(&service.spec.common, &config, &nodes);
+//!
+//! let deployment = handler::for_service(service).build_desired(&config, &cluster)?;
+//! let container = &deployment["spec"]["template"]["spec"]["containers"][0];
+//! assert_eq!(deployment["spec"]["replicas"], 2);
+//! assert_eq!(container["resources"]["limits"]["amd.com/gpu"], "7");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! An operator that serves them is one line:
+//!
+//! ```
+//! use workload_kaiwo::KaiwoReconciler;
+//! use workload_kube::operator::Operator;
+//!
+//! let operator = Operator::new().reconciler(KaiwoReconciler::new());
 //! ```
 //!
 //! # Features

@@ -44,7 +44,7 @@ impl Child {
     }
 
     /// The reason of the condition `type_`, if it has this status.
-    pub(crate) fn condition(&self, type_: &str, status: &str) -> Option<&str> {
+    pub fn condition(&self, type_: &str, status: &str) -> Option<&str> {
         let mut conditions = self.status.get("conditions")?.as_array()?.iter();
         let found = conditions.find(|c| text(c, "type") == type_ && text(c, "status") == status)?;
         Some(text(found, "reason"))

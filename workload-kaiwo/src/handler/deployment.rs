@@ -7,6 +7,7 @@ use k8s_openapi::api::apps::v1::Deployment;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use workload_core::kueue::Workload;
+use workload_core::kueue::pod::keys::{MANAGED, SUSPENDING_PARENT};
 use workload_core::object::{ApiResource, merge_patch};
 use workload_core::reconcile::{Observed, Reader};
 use workload_core::resources::Quantity;
@@ -22,9 +23,7 @@ use crate::{ClusterContext, PodBuilder};
 
 const FIELD: &str = "spec.deployment.spec";
 
-// What Kueue's webhook and `kubectl rollout restart` put on a template.
-const MANAGED: &str = "kueue.x-k8s.io/managed";
-const SUSPENDING_PARENT: &str = "kueue.x-k8s.io/pod-suspending-parent";
+/// What `kubectl rollout restart` puts on a template.
 const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 
 /// Runs a [`KaiwoService`] as a Deployment, whose pods Kueue admits one by one.
@@ -83,6 +82,11 @@ impl DeploymentHandler {
         &self.service
     }
 
+    /// The status of this handler's copy of the service.
+    pub fn common_status_mut(&mut self) -> &mut CommonStatus {
+        &mut Arc::make_mut(&mut self.service).status
+    }
+
     /// The Deployment spec to start from when a service embeds none. Unless `dangerous`, its pods
     /// run as user 1000.
     #[doc(alias = "GetDefaultDeploymentSpec")]
@@ -100,10 +104,6 @@ impl DeploymentHandler {
 impl WorkloadHandler for DeploymentHandler {
     fn workload(&self) -> &dyn KaiwoWorkload {
         &*self.service
-    }
-
-    fn common_status_mut(&mut self) -> &mut CommonStatus {
-        &mut Arc::make_mut(&mut self.service).status
     }
 
     fn child_resource(&self) -> ApiResource {
@@ -141,12 +141,10 @@ impl WorkloadHandler for DeploymentHandler {
         if built.strategy.is_empty() {
             // At full quota a surge pod would wait for ever, and the rollout with it.
             let one_by_one = json!({"maxSurge": 0, "maxUnavailable": 1});
-            built
-                .strategy
-                .insert("type".to_owned(), "RollingUpdate".into());
-            built
-                .strategy
-                .insert("rollingUpdate".to_owned(), one_by_one);
+            built.strategy = Map::from_iter([
+                ("type".to_owned(), "RollingUpdate".into()),
+                ("rollingUpdate".to_owned(), one_by_one),
+            ]);
         }
         let mut deployment = self.initialized_object();
         let content = json!({"metadata": {"labels": template.metadata.labels}, "spec": built});

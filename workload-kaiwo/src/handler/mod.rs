@@ -5,24 +5,65 @@
 //! [`KaiwoReconciler::with_handlers`](crate::KaiwoReconciler::with_handlers).
 //!
 //! ```
-//! use serde_json::json;
-//! use workload_kaiwo::api::{KaiwoConfigSpec, KaiwoService};
-//! use workload_kaiwo::{ClusterContext, handler};
+//! use std::sync::Arc;
 //!
-//! let service = KaiwoService::from_json(&json!({
-//!     "metadata": {"name": "chat", "namespace": "team-a"},
-//!     "spec": {"image": "vllm:1", "replicas": 2, "gpusPerReplica": 4},
-//! }))?;
-//! let config = KaiwoConfigSpec::unconfigured();
-//! let child = handler::for_service(service).build_desired(&config, &ClusterContext::default())?;
-//! assert_eq!(child["kind"], "Deployment");
-//! assert_eq!(child["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"]["amd.com/gpu"], "4");
-//! # Ok::<(), workload_kaiwo::InvalidSpec>(())
+//! use serde_json::{Value, json};
+//! use workload_core::object::ApiResource;
+//! use workload_core::reconcile::{Observed, Reader, async_trait};
+//! use workload_kaiwo::api::{KaiwoConfigSpec, KaiwoWorkload, WorkloadStatus};
+//! use workload_kaiwo::handler::{self, Child, Observation, ObserveError};
+//! use workload_kaiwo::*;
+//!
+//! const SERVERS: ApiResource = ApiResource::from_static("example.com/v1", "Server", "servers");
+//!
+//! /// Runs a service as a Server, a kind for which Kueue keeps one Workload.
+//! struct ServerHandler(Arc<KaiwoService>);
+//!
+//! #[async_trait]
+//! impl WorkloadHandler for ServerHandler {
+//!     fn workload(&self) -> &dyn KaiwoWorkload {
+//!         &*self.0
+//!     }
+//!
+//!     fn child_resource(&self) -> ApiResource {
+//!         SERVERS
+//!     }
+//!
+//!     fn build_desired(&self, config: &KaiwoConfigSpec, cluster: &ClusterContext) -> Result<Value, InvalidSpec> {
+//!         let pods = PodBuilder::new(self.workload(), config, cluster)?;
+//!         let template = pods.build(&json!({"spec": {"containers": [{"name": "server"}]}}), "spec")?;
+//!         let mut server = self.initialized_object();
+//!         server["metadata"]["labels"] = json!(pods.child_labels());
+//!         server["spec"] = json!({"replicas": pods.shape().replicas, "template": template});
+//!         Ok(server)
+//!     }
+//!
+//!     async fn observe_status(
+//!         &self,
+//!         _cluster: &Reader<'_>,
+//!         server: &Observed<Child>,
+//!         _previous: &WorkloadStatus,
+//!     ) -> Result<Observation, ObserveError> {
+//!         let is_ready = server.condition("Ready", "True").is_some();
+//!         Ok(Observation::new(if is_ready { WorkloadStatus::Running } else { WorkloadStatus::Starting }))
+//!     }
+//! }
+//!
+//! let reconciler = KaiwoReconciler::with_handlers(|service: Arc<KaiwoService>| {
+//!     if service.spec.common.image.starts_with("example.com/") {
+//!         Box::new(ServerHandler(service))
+//!     } else {
+//!         handler::for_service(service)
+//!     }
+//! })
+//! .owning(SERVERS);
 //! ```
 
 pub(crate) mod admission;
 mod child;
 mod deployment;
+#[cfg(feature = "mock")]
+mod mock;
 pub(crate) mod ray;
 
 use std::sync::Arc;
@@ -35,6 +76,8 @@ use workload_core::reconcile::{Effect, Observed, ReadError, Reader};
 
 pub use child::Child;
 pub use deployment::DeploymentHandler;
+#[cfg(feature = "mock")]
+pub use mock::MockWorkloadHandler;
 pub use ray::RayServiceHandler;
 
 use crate::ClusterContext;
@@ -58,7 +101,6 @@ pub fn for_service(service: impl Into<Arc<KaiwoService>>) -> Box<dyn WorkloadHan
 ///
 /// A handler writes nothing. The reconciler owns the child, decides when an edit has to reach it,
 /// and holds the workload at `PENDING` until Kueue has admitted it.
-#[cfg_attr(feature = "mock", mockall::automock)]
 #[async_trait]
 pub trait WorkloadHandler: Send + Sync {
     /// The workload.
@@ -71,9 +113,11 @@ pub trait WorkloadHandler: Send + Sync {
         self.workload().common_spec()
     }
 
-    /// The common status of this handler's copy of the workload.
+    /// The workload's common status. To change the stored one, return an [`Observation`].
     #[doc(alias = "GetCommonStatusSpec")]
-    fn common_status_mut(&mut self) -> &mut CommonStatus;
+    fn common_status(&self) -> &CommonStatus {
+        self.workload().common_status()
+    }
 
     /// The child's kind, which the reconciler must be [`owning`](crate::KaiwoReconciler::owning).
     fn child_resource(&self) -> ApiResource;
@@ -215,6 +259,22 @@ impl Observation {
             message: message.into(),
             ..self
         }
+    }
+
+    /// Makes the status hold whatever Kueue says, as that of a child that has ended should.
+    #[must_use]
+    pub fn even_without_admission(self) -> Self {
+        Self {
+            overrides_admission: true,
+            ..self
+        }
+    }
+
+    /// Adds a condition. It stays on the workload until one of the same type replaces it.
+    #[must_use]
+    pub fn with_condition(mut self, condition: Condition) -> Self {
+        self.conditions.push(condition);
+        self
     }
 }
 

@@ -8,6 +8,7 @@ pub(crate) mod template;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use k8s_openapi::api::core::v1::PodTemplateSpec;
 use serde_json::{Value, json};
 use workload_core::kueue::keys;
 use workload_core::names::NameRule;
@@ -15,7 +16,7 @@ use workload_core::path::{FieldPath, PathError};
 use workload_core::resources::Quantity;
 
 use crate::api::{CommonSpec, EnvVar, KaiwoConfigSpec, KaiwoWorkload, SecretVolume};
-use crate::error::{InvalidSpec, check_name, decode};
+use crate::error::{InvalidSpec, check_name, decode, without_nulls};
 use crate::storage::Storage;
 use crate::{ClusterContext, GpuShape, gpu, labels};
 use template::{Attachment, Metadata, PodSpec, Template};
@@ -86,7 +87,7 @@ impl<'a> PodBuilder<'a> {
         dangerous: bool,
     ) -> Value {
         let security = (!dangerous).then(template::security_context);
-        crate::error::without_nulls(&json!({"spec": {
+        without_nulls(&json!({"spec": {
             "schedulerName": config.scheduling.kube_scheduler_name,
             "restartPolicy": "Never",
             "securityContext": security,
@@ -136,6 +137,8 @@ impl<'a> PodBuilder<'a> {
         field: &str,
         role: Role,
     ) -> Result<Template, InvalidSpec> {
+        // Kubernetes' own type knows the shape of the fields that ours only passes on.
+        decode::<PodTemplateSpec>(template, field)?;
         let mut template: Template = decode(template, field)?;
         rules::check_supplied(&template, field)?;
         rules::check_volumes(&template.spec, &self.attachments, field)?;

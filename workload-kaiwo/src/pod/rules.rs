@@ -4,16 +4,16 @@
 
 use std::collections::BTreeSet;
 
-use workload_core::kueue::keys;
+use k8s_openapi::api::core::v1::EnvVarSource;
+use workload_core::kueue::{keys, pod};
 use workload_core::names::NameRule;
 
 use super::resources;
 use super::template::{Attachment, Container, Metadata, Mount, PodSpec, Template};
 use crate::api::{CommonSpec, EnvVar, KaiwoConfigSpec};
-use crate::error::{InvalidSpec, check_name, ensure};
+use crate::error::{InvalidSpec, check_name, decode, ensure};
 use crate::labels;
 
-const POD_GROUP: &str = "kueue.x-k8s.io/pod-group-name";
 pub(super) const TOPOLOGY_ANNOTATIONS: [&str; 3] = [
     keys::REQUIRED_TOPOLOGY,
     keys::PREFERRED_TOPOLOGY,
@@ -175,7 +175,7 @@ pub(super) fn check_kueue_keys(metadata: &Metadata) -> Result<(), InvalidSpec> {
             check_name(NameRule::LabelKey, label, annotation(key))?;
         }
     }
-    for key in [POD_GROUP, keys::PREBUILT_WORKLOAD] {
+    for key in [pod::keys::GROUP_NAME, keys::PREBUILT_WORKLOAD] {
         ensure(
             !metadata.labels.contains_key(key),
             format_args!("the pod label {key}"),
@@ -231,10 +231,12 @@ fn check_env(env: &[EnvVar], field: &str) -> Result<(), InvalidSpec> {
         let Some(source) = &variable.value_from else {
             return Ok(());
         };
+        let field = format!("{field}[{index}].valueFrom");
+        decode::<EnvVarSource>(source, &field)?;
         ensure(
             variable.value.as_ref().is_none_or(String::is_empty)
                 && source.as_object().is_some_and(|source| source.len() == 1),
-            format_args!("{field}[{index}].valueFrom"),
+            field,
             "give either a value or exactly one source",
         )
     })

@@ -111,7 +111,15 @@ impl Situation {
                 && work.writes().any(|write| write.object() == failed.object)
         });
         // The stored one outlasts a restart, and a retry that fails for another reason.
-        let stored = || (accepted.reason == REFUSED).then(|| accepted.message.clone());
-        refused.map(ToString::to_string).or_else(stored)
+        let stored = (accepted.reason == REFUSED).then(|| accepted.message.clone());
+        // Storing each new wording would trigger the next try at once, and so defeat the back-off.
+        let news = refused.and_then(|failed| {
+            let attempt = format!("Cannot {} {}: ", failed.verb.as_str(), failed.object);
+            let is_known = stored
+                .as_ref()
+                .is_some_and(|said| said.starts_with(&attempt));
+            (!is_known).then(|| attempt + &failed.error.message)
+        });
+        news.or(stored)
     }
 }

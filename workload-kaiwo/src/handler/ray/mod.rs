@@ -46,6 +46,11 @@ impl RayServiceHandler {
         &self.service
     }
 
+    /// The status of this handler's copy of the service.
+    pub fn common_status_mut(&mut self) -> &mut CommonStatus {
+        &mut Arc::make_mut(&mut self.service).status
+    }
+
     /// The RayService spec to start from when a service embeds none: a head and one group of
     /// workers. Unless `dangerous`, its pods run as user 1000.
     #[doc(alias = "GetDefaultRayServiceSpec")]
@@ -123,10 +128,6 @@ impl WorkloadHandler for RayServiceHandler {
         &*self.service
     }
 
-    fn common_status_mut(&mut self) -> &mut CommonStatus {
-        &mut Arc::make_mut(&mut self.service).status
-    }
-
     fn child_resource(&self) -> ApiResource {
         AppWrapper::RESOURCE
     }
@@ -193,10 +194,9 @@ fn head_memory(config: &KaiwoConfigSpec) -> Result<Option<Quantity>, InvalidSpec
 
 fn judge(wrapper: &Child, ray: Option<&Child>) -> Observation {
     if wrapper.phase() == Phase::Failed.as_str() {
-        return Observation {
-            overrides_admission: true,
-            ..Observation::new(WorkloadStatus::Failed).because("The AppWrapper has failed")
-        };
+        return Observation::new(WorkloadStatus::Failed)
+            .because("The AppWrapper has failed")
+            .even_without_admission();
     }
     let Some(ray) = ray else {
         return Observation::new(WorkloadStatus::Starting);
