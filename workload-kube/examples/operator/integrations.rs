@@ -7,9 +7,7 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use workload_appwrapper::{ComponentKinds, v1beta1, v1beta2};
 use workload_core::kueue::pod::{PodIntegration, PodWebhook};
-use workload_core::kueue::{
-    GenericJob, JobDescription, JobKind, JobReconciler, JobWebhook, KueueVersion, Options,
-};
+use workload_core::kueue::{JobDescription, JobKind, JobReconciler, KueueVersion, Options};
 use workload_core::manifest;
 use workload_kaiwo::KaiwoReconciler;
 use workload_kube::operator::Operator;
@@ -34,14 +32,28 @@ pub(crate) enum Integration {
     Kaiwo,
 }
 
-pub(crate) fn operator(wanted: &[Integration], declared: &[PathBuf]) -> Result<Operator> {
-    let wanted: BTreeSet<_> = wanted.iter().copied().collect();
+/// What to run, known to go together.
+pub(crate) struct Selection {
+    wanted: BTreeSet<Integration>,
+    descriptions: Vec<JobDescription>,
+}
+
+pub(crate) fn select(wanted: &[Integration], declared: &[PathBuf]) -> Result<Selection> {
+    let wanted = wanted.iter().copied().collect();
     let descriptions = descriptions(declared)?;
     check(&wanted, &descriptions)?;
+    Ok(Selection {
+        wanted,
+        descriptions,
+    })
+}
 
+pub(crate) fn operator(selection: Selection, kueue: KueueVersion) -> Operator {
+    let (wanted, descriptions) = (selection.wanted, selection.descriptions);
     // What a queued job creates must not be queued again. The built-in kinds are known already.
     let kinds = descriptions.iter().map(|kind| kind.resource().clone());
-    let options = kinds.clone().fold(Options::new(), Options::queued_owner);
+    let options = Options::new().kueue_version(kueue);
+    let options = kinds.clone().fold(options, Options::queued_owner);
     let wrappable = kinds.fold(ComponentKinds::default(), ComponentKinds::with);
     let mut config = v1beta2::Config::new().component_kinds(wrappable.clone());
     if wanted.contains(&AppwrapperChildren) {
@@ -51,7 +63,7 @@ pub(crate) fn operator(wanted: &[Integration], declared: &[PathBuf]) -> Result<O
     let mut operator = Operator::new();
     for integration in wanted {
         operator = match integration {
-            Job => queue(operator, JobKind::batch(), &options),
+            Job => operator.queue_jobs(JobKind::batch(), options.clone()),
             Pod => operator
                 .reconciler(JobReconciler::new(PodIntegration::new(), options.clone()))
                 .webhook(PodWebhook::defaulting(options.clone()))
@@ -60,10 +72,10 @@ pub(crate) fn operator(wanted: &[Integration], declared: &[PathBuf]) -> Result<O
                 .reconciler(v1beta2::LifecycleReconciler::new(config.clone()))
                 .webhook(v1beta2::AppWrapperWebhook::defaulting(config.clone()))
                 .webhook(v1beta2::AppWrapperWebhook::validating(config.clone())),
-            AppwrapperQueue => queue(operator, JobKind::<v1beta2::AppWrapper>::of(), &options),
-            AppwrapperChildren => operator.reconciler(v1beta2::ChildWorkloadReconciler::new(
-                KueueVersion::default(),
-            )),
+            AppwrapperQueue => {
+                operator.queue_jobs(JobKind::<v1beta2::AppWrapper>::of(), options.clone())
+            }
+            AppwrapperChildren => operator.reconciler(v1beta2::ChildWorkloadReconciler::new(kueue)),
             Mcad => operator
                 .reconciler(v1beta1::CapacityReconciler::new())
                 .reconciler(v1beta1::Dispatcher::new())
@@ -73,9 +85,9 @@ pub(crate) fn operator(wanted: &[Integration], declared: &[PathBuf]) -> Result<O
         };
     }
     for description in descriptions {
-        operator = queue(operator, JobKind::declared(description), &options);
+        operator = operator.queue_jobs(JobKind::declared(description), options.clone());
     }
-    Ok(operator)
+    operator
 }
 
 fn check(wanted: &BTreeSet<Integration>, descriptions: &[JobDescription]) -> Result<()> {
@@ -95,13 +107,6 @@ fn check(wanted: &BTreeSet<Integration>, descriptions: &[JobDescription]) -> Res
         ensure!(queued.insert(name.clone()), "{name} would be queued twice");
     }
     Ok(())
-}
-
-fn queue<J: GenericJob>(operator: Operator, kind: JobKind<J>, options: &Options) -> Operator {
-    operator
-        .webhook(JobWebhook::defaulting(kind.clone(), options.clone()))
-        .webhook(JobWebhook::validating(kind.clone(), options.clone()))
-        .reconciler(JobReconciler::new(kind, options.clone()))
 }
 
 fn descriptions(files: &[PathBuf]) -> Result<Vec<JobDescription>> {

@@ -5,6 +5,7 @@ mod integrations;
 use std::io::{Write, stderr, stdout};
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::pin::pin;
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -12,9 +13,10 @@ use anyhow::{Context, Result};
 use clap::Parser;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
-use workload_kube::operator::{Installation, LeaderElection, Operator};
+use workload_core::kueue::KueueVersion;
+use workload_kube::operator::{Installation, LeaderElection, Operator, served_kueue_version};
 
-use integrations::Integration;
+use integrations::{Integration, Selection};
 
 /// Runs reconcilers on the cluster that KUBECONFIG names, until SIGTERM.
 #[derive(Parser)]
@@ -43,6 +45,14 @@ struct Cli {
     /// Reconcile only while holding this Lease
     #[arg(long, value_name = "NAMESPACE/NAME", value_parser = lease)]
     leader_elect: Option<(String, String)>,
+    /// How long a dead leader keeps the other replicas waiting
+    #[arg(
+        long,
+        value_name = "SECONDS",
+        default_value_t = 15,
+        requires = "leader_elect"
+    )]
+    lease_seconds: u16,
     /// Print the RBAC and webhook configurations for these flags, and exit
     #[arg(long)]
     print_manifests: bool,
@@ -74,30 +84,44 @@ async fn main() -> ExitCode {
 }
 
 async fn run(cli: Cli) -> Result<()> {
-    let mut operator = integrations::operator(&cli.integrations, &cli.declare)?;
-    if let Some((namespace, name)) = &cli.leader_elect {
-        operator = operator.leader_election(LeaderElection::new(namespace, name));
-    }
+    let selection = integrations::select(&cli.integrations, &cli.declare)?;
     if cli.print_manifests {
-        return print_manifests(&operator, &cli);
+        // They are the same for every version of Kueue.
+        return print_manifests(&operator(selection, KueueVersion::default(), &cli), &cli);
     }
-    if let Some((address, dir)) = cli.webhook_addr.zip(cli.cert_dir) {
+
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut shutdown = pin!(async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    });
+    let client = kube::Client::try_default().await?;
+    let kueue = tokio::select! {
+        // Without Kueue's CRDs, `run` names those that the selection needs.
+        served = served_kueue_version(&client) => served?.unwrap_or_default(),
+        () = &mut shutdown => return Ok(()),
+    };
+    Ok(operator(selection, kueue, &cli)
+        .run(client, shutdown)
+        .await?)
+}
+
+fn operator(selection: Selection, kueue: KueueVersion, cli: &Cli) -> Operator {
+    let mut operator = integrations::operator(selection, kueue);
+    if let Some((namespace, name)) = &cli.leader_elect {
+        let election = LeaderElection::new(namespace, name).lease_seconds(cli.lease_seconds);
+        operator = operator.leader_election(election);
+    }
+    if let Some((address, dir)) = cli.webhook_addr.zip(cli.cert_dir.as_ref()) {
         operator = operator.serve_webhooks(address, dir);
     }
     if let Some(address) = cli.http_addr {
         operator = operator.serve_health(address).metrics(Arc::default());
     }
-
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let shutdown = async {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    };
-    let client = kube::Client::try_default().await?;
-    Ok(operator.run(client, shutdown).await?)
+    operator
 }
 
 fn print_manifests(operator: &Operator, cli: &Cli) -> Result<()> {

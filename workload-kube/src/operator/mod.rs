@@ -27,6 +27,7 @@ mod error;
 mod events;
 mod health;
 mod jobs;
+mod kueue;
 mod manifests;
 mod metrics;
 mod preflight;
@@ -47,7 +48,10 @@ use workload_core::reconcile::{Declaration, Reconciler};
 pub use election::LeaderElection;
 pub use error::OperatorError;
 pub use health::Health;
+pub use kueue::served_kueue_version;
 pub use manifests::Installation;
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A set of reconcilers and webhooks, and how to run them. See the [module docs](self).
 #[must_use]
@@ -81,7 +85,7 @@ impl Operator {
             webhooks: Vec::new(),
             namespace: None,
             concurrency: 16,
-            request_timeout: Duration::from_secs(30),
+            request_timeout: REQUEST_TIMEOUT,
             shutdown_grace: Duration::from_secs(20),
             election: None,
             health: Health::new(),

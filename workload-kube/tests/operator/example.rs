@@ -5,12 +5,15 @@ use std::process::Output;
 
 use serde_json::{Value, json};
 use tokio::process::Command;
+use workload_core::kueue::KueueVersion;
 use workload_core::manifest;
+use workload_kube::operator::served_kueue_version;
 use workload_testkit::kueue::API_VERSION as KUEUE;
 use workload_testkit::{ControlPlane, Scope, eventually, free_address, stand_in_crd};
 
 use crate::support::{API, get, install, widget};
 
+const APPWRAPPER: &str = "workload.codeflare.dev/v1beta2";
 const DESCRIPTION: &str = "
 apiVersion: test.example.com/v1
 kind: Widget
@@ -48,6 +51,50 @@ async fn manifests(args: &[&str]) -> Vec<Value> {
     let output = offline(&[args, &["--print-manifests"]].concat()).await;
     assert!(output.status.success(), "{output:?}");
     manifest::parse("stdout", output.stdout).unwrap()
+}
+
+async fn install_kueue_crds(plane: &ControlPlane, api_version: &str) {
+    for (kind, scope) in [
+        ("Workload", Scope::Namespaced),
+        ("LocalQueue", Scope::Namespaced),
+        ("ResourceFlavor", Scope::Cluster),
+        ("WorkloadPriorityClass", Scope::Cluster),
+    ] {
+        let crd = stand_in_crd(api_version, kind, scope);
+        plane.install_crd(&crd).await.unwrap();
+    }
+}
+
+/// Has the stand-in for a namespaced kind serve `another` version too.
+async fn add_version(plane: &ControlPlane, api_version: &str, kind: &str, another: &str) {
+    let mut crd = stand_in_crd(api_version, kind, Scope::Namespaced);
+    let mut added = crd["spec"]["versions"][0].clone();
+    (added["name"], added["storage"]) = (json!(another), json!(false));
+    crd["spec"]["versions"].as_array_mut().unwrap().push(added);
+    plane.install_crd(&crd).await.unwrap();
+}
+
+async fn install_rbac(plane: &ControlPlane, args: &[&str]) {
+    let mut printed = manifests(args).await;
+    printed.retain(|object| object["webhooks"].is_null());
+    plane.install_operator(&printed).await.unwrap();
+}
+
+/// How many TCP sockets a process listens on.
+#[cfg(target_os = "linux")]
+fn listeners(pid: u32) -> usize {
+    let open = std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap();
+    let open: Vec<_> = open
+        .flatten()
+        .flat_map(|fd| fd.path().read_link())
+        .collect();
+    let tables = ["tcp", "tcp6"].map(|name| std::fs::read_to_string(format!("/proc/net/{name}")));
+    let is_its_listener = |row: &&str| {
+        let fields: Vec<_> = row.split_whitespace().collect();
+        fields[3] == "0A" && open.contains(&format!("socket:[{}]", fields[9]).into())
+    };
+    let rows = tables.iter().flatten().flat_map(|table| table.lines());
+    rows.filter(is_its_listener).count()
 }
 
 #[track_caller]
@@ -145,17 +192,7 @@ async fn it_runs_under_the_manifests_that_it_prints_until_sigterm() {
         "workloads.kueue.x-k8s.io",
     );
     install(&plane, "Widget").await;
-    for (kind, scope) in [
-        ("Workload", Scope::Namespaced),
-        ("LocalQueue", Scope::Namespaced),
-        ("ResourceFlavor", Scope::Cluster),
-        ("WorkloadPriorityClass", Scope::Cluster),
-    ] {
-        plane
-            .install_crd(&stand_in_crd(KUEUE, kind, scope))
-            .await
-            .unwrap();
-    }
+    install_kueue_crds(&plane, KUEUE).await;
     assert_fails(&command().output().await.unwrap(), "patch jobs.batch");
     plane
         .install_operator(&manifests(&args).await)
@@ -186,6 +223,9 @@ async fn it_runs_under_the_manifests_that_it_prints_until_sigterm() {
     let (_, metrics) = get(http, "/metrics").await.unwrap();
     assert!(metrics.contains(r#"leader_election_master_status{name="lock"} 1"#));
 
+    #[cfg(target_os = "linux")]
+    assert_eq!(listeners(running.id().unwrap()), 2);
+
     let terminate = format!("kill -TERM {}", running.id().unwrap());
     Command::new("sh")
         .args(["-c", &terminate])
@@ -199,4 +239,112 @@ async fn it_runs_under_the_manifests_that_it_prints_until_sigterm() {
         .await
         .unwrap();
     assert!(lease["spec"]["holderIdentity"].is_null());
+}
+
+#[tokio::test]
+async fn it_speaks_the_newest_version_of_kueue_that_is_served() {
+    let old = KueueVersion::V1Beta1.api_version();
+    let builder = ControlPlane::builder().api_server_only();
+    let plane = builder.start().await.unwrap();
+    let account = plane.service_account("workload-system", "workload-operator");
+    let account = account.unwrap();
+    let served = async || served_kueue_version(&account.client().unwrap()).await;
+    assert_eq!(served().await.unwrap(), None);
+
+    // Another kind in a newer version is no reason to think that Workloads have it too.
+    let cohorts = stand_in_crd(KUEUE, "Cohort", Scope::Cluster);
+    plane.install_crd(&cohorts).await.unwrap();
+    install_kueue_crds(&plane, old).await;
+    assert_eq!(served().await.unwrap(), Some(KueueVersion::V1Beta1));
+
+    let args = ["--integrations", "job,pod,appwrapper-children"];
+    let wrappers = stand_in_crd(APPWRAPPER, "AppWrapper", Scope::Namespaced);
+    plane.install_crd(&wrappers).await.unwrap();
+    install_rbac(&plane, &args).await;
+    let running = operator(account.kubeconfig(), &args).spawn().unwrap();
+
+    let ns = plane.namespace().await.unwrap();
+    let flavor = json!({"apiVersion": old, "kind": "ResourceFlavor", "metadata": {"name": "spot"}, "spec": {"nodeLabels": {"pool": "spot"}}});
+    ns.create(&flavor).await.unwrap();
+    let job = json!({
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": "j", "labels": {"kueue.x-k8s.io/queue-name": "main"}},
+        "spec": {"suspend": true, "template": {"spec": {
+            "restartPolicy": "Never",
+            "containers": [{"name": "c", "image": "i"}],
+        }}},
+    });
+    ns.create(&job).await.unwrap();
+    let made = ns.wait_for_list(old, "Workload", "", |workloads| workloads.len() == 1);
+    let holds = |type_| json!({"type": type_, "status": "True", "reason": type_, "message": ""});
+    let admitted = json!({
+        "admission": {"clusterQueue": "main", "podSetAssignments": [{"name": "main", "count": 1, "flavors": {"cpu": "spot"}}]},
+        "conditions": [holds("QuotaReserved"), holds("Admitted")],
+    });
+    ns.patch_status(&made.await.unwrap()[0], &admitted)
+        .await
+        .unwrap();
+    let started = ns.wait_for("batch/v1", "Job", "j", |job| {
+        job["spec"]["suspend"] == false
+    });
+    let pod = &started.await.unwrap()["spec"]["template"]["spec"];
+    assert_eq!(pod["nodeSelector"], json!({"pool": "spot"}));
+    // It was given no address.
+    #[cfg(target_os = "linux")]
+    assert_eq!(listeners(running.id().unwrap()), 0);
+
+    add_version(&plane, old, "Workload", "v1beta2").await;
+    assert_eq!(served().await.unwrap(), Some(KueueVersion::V1Beta2));
+}
+
+#[tokio::test]
+async fn each_integration_starts_under_its_own_rbac_with_only_the_crds_that_it_runs() {
+    let builder = ControlPlane::builder().api_server_only();
+    let plane = builder.start().await.unwrap();
+    let account = plane.service_account("workload-system", "workload-operator");
+    let (account, pair) = (account.unwrap(), plane.serving_certificate().unwrap());
+    let install = async |api_version: &str, kind: &str| {
+        let crd = stand_in_crd(api_version, kind, Scope::Namespaced);
+        plane.install_crd(&crd).await.unwrap();
+    };
+    let starts = async |integration: &str| {
+        let (https, http) = (free_address().unwrap(), free_address().unwrap());
+        let args = ["--integrations", integration];
+        install_rbac(&plane, &args).await;
+        let mut command = operator(account.kubeconfig(), &args);
+        command.args([
+            format!("--http-addr={http}"),
+            format!("--webhook-addr={https}"),
+        ]);
+        let mut running = command.arg("--cert-dir").arg(pair.dir()).spawn().unwrap();
+        let ready = eventually(
+            integration,
+            || get(http, "/readyz"),
+            |(code, _)| *code == 200,
+        );
+        tokio::select! {
+            ready = ready => drop(ready.unwrap()),
+            status = running.wait() => panic!("{integration} ended with {status:?}"),
+        }
+    };
+
+    install("kaiwo.silogen.ai/v1alpha1", "KaiwoService").await;
+    starts("kaiwo").await;
+    install(APPWRAPPER, "AppWrapper").await;
+    starts("appwrapper").await;
+    add_version(&plane, APPWRAPPER, "AppWrapper", "v1beta1").await;
+    let mut info = stand_in_crd(
+        "workload.codeflare.dev/v1beta1",
+        "ClusterInfo",
+        Scope::Namespaced,
+    );
+    info["metadata"]["name"] = json!("clusterinfo.workload.codeflare.dev");
+    info["spec"]["names"]["plural"] = json!("clusterinfo");
+    plane.install_crd(&info).await.unwrap();
+    starts("mcad").await;
+    install(KUEUE, "Workload").await;
+    for integration in ["job", "pod", "appwrapper-queue", "appwrapper-children"] {
+        starts(integration).await;
+    }
 }

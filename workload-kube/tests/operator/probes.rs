@@ -6,7 +6,9 @@ use workload_core::admission::{Operation, Response, Route};
 use workload_kube::operator::Operator;
 use workload_testkit::{eventually, free_address};
 
-use crate::support::{Hook, WIDGETS, Widgets, client_of, cluster, get, run, widget};
+use crate::support::{
+    Hook, WIDGETS, Widgets, client_of, cluster, get, mirror, reconciled, run, widget,
+};
 
 #[tokio::test]
 async fn an_operator_that_has_not_synced_is_alive_but_not_ready() {
@@ -57,4 +59,38 @@ async fn metrics_have_controller_runtimes_names_beside_the_callers_own() {
     eventually("the metrics", || get(http, "/metrics"), complete)
         .await
         .unwrap();
+}
+
+#[tokio::test]
+async fn what_a_reconciler_or_a_webhook_logs_is_within_a_span_that_names_it() {
+    let log = tempfile::NamedTempFile::new().unwrap();
+    tracing_subscriber::fmt()
+        .with_env_filter("workload_kube=debug,user=info")
+        .with_writer(log.reopen().unwrap())
+        .with_ansi(false)
+        .init();
+    let (plane, ns) = cluster().await;
+    let _operator = run(plane, &ns, |operator| {
+        let route = Route::validating(WIDGETS, [Operation::Create]);
+        operator
+            .reconciler(Widgets::deciding(|widget| {
+                tracing::info!(target: "user", "deciding");
+                mirror(widget)
+            }))
+            .webhook(Hook(route, |_, _| {
+                tracing::info!(target: "user", "reviewing");
+                Ok(Response::allowed())
+            }))
+    })
+    .await;
+    ns.create(&widget("w", 1)).await.unwrap();
+    reconciled(&ns, "w", 1).await;
+
+    let (log, ns) = (std::fs::read_to_string(log).unwrap(), ns.name());
+    for line in [
+        &format!(r#"reconcile{{controller="widgets" key={ns}/w}}: user: deciding"#),
+        r#"admission{webhook="/validate-test-example-com-v1-widget"}: user: reviewing"#,
+    ] {
+        assert!(log.contains(line), "{log}");
+    }
 }

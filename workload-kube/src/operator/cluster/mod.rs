@@ -53,6 +53,16 @@ struct Continuation {
     r#continue: Option<String>,
 }
 
+pub(super) async fn call_within<T>(
+    limit: Duration,
+    call: impl Future<Output = Result<T, kube::Error>>,
+) -> Result<T, ApiError> {
+    match timeout(limit, call).await {
+        Ok(answer) => answer.map_err(|error| classify(&error)),
+        Err(_) => Err(failure::timed_out(limit)),
+    }
+}
+
 impl ApiServer {
     pub(super) fn new(client: kube::Client, timeout: Duration, recorder: Recorder) -> Self {
         Self {
@@ -78,10 +88,7 @@ impl ApiServer {
         &self,
         call: impl Future<Output = Result<T, kube::Error>>,
     ) -> Result<T, ApiError> {
-        match timeout(self.timeout, call).await {
-            Ok(answer) => answer.map_err(|error| classify(&error)),
-            Err(_) => Err(failure::timed_out(self.timeout)),
-        }
+        call_within(self.timeout, call).await
     }
 
     pub(super) async fn endpoint(&self, gvk: &Gvk) -> Result<Endpoint, ApiError> {
@@ -224,5 +231,31 @@ impl Cluster for ApiServer {
 
     fn record(&self, reporter: &str, event: Event) {
         self.recorder.record(reporter, event);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::client::Body;
+
+    use super::*;
+    use crate::operator::events;
+
+    #[tokio::test(start_paused = true)]
+    async fn no_write_is_sent_once_the_term_has_ended() {
+        let (service, mut server) = tower_test::mock::pair::<_, http::Response<Body>>();
+        let (client, limit) = (kube::Client::new(service, "a"), Duration::from_secs(1));
+        let term = watch::Sender::new(Instant::now() + limit);
+        let cluster = ApiServer::new(client, limit, events::channel().0).fenced(term.subscribe());
+        let write = Write::create(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {}}));
+        let (object, pods) = (write.object(), Request::new("/pods"));
+        let send = || cluster.write_once(&write, &object, &pods);
+
+        // The term ends while this one waits for its answer.
+        let (_, first) = tokio::join!(send(), server.next_request());
+        assert!(first.is_some());
+        let (refused, second) = tokio::join!(send(), timeout(limit, server.next_request()));
+        assert!(refused.unwrap_err().message.contains("lease"));
+        assert!(second.is_err());
     }
 }

@@ -1,0 +1,36 @@
+use workload_core::kueue::{KueueVersion, Workload};
+
+use super::cluster::call_within;
+use super::{OperatorError, REQUEST_TIMEOUT};
+use crate::discovery::Discovery;
+
+/// The newest version of Kueue's API in which the cluster serves Workloads; `None` if it serves
+/// none that we speak. Any account may ask.
+///
+/// ```no_run
+/// use workload_core::kueue::Options;
+/// use workload_kube::operator::{OperatorError, served_kueue_version};
+///
+/// async fn options(client: &kube::Client) -> Result<Options, OperatorError> {
+///     // With no version served, `Operator::run` names the CRD that is missing.
+///     let version = served_kueue_version(client).await?.unwrap_or_default();
+///     Ok(Options::new().kueue_version(version))
+/// }
+/// ```
+///
+/// # Errors
+///
+/// If discovery fails, or gives no answer within 30 seconds.
+pub async fn served_kueue_version(
+    client: &kube::Client,
+) -> Result<Option<KueueVersion>, OperatorError> {
+    let discovery = Discovery::new(client.clone());
+    for version in [KueueVersion::V1Beta2, KueueVersion::V1Beta1] {
+        let workloads = version.resource::<Workload>();
+        let served = call_within(REQUEST_TIMEOUT, discovery.resolve(workloads.gvk()));
+        if served.await?.is_some() {
+            return Ok(Some(version));
+        }
+    }
+    Ok(None)
+}
