@@ -40,7 +40,6 @@ pub(super) struct Families {
 impl Operator {
     /// Registers the operator's metrics in `registry`, under controller-runtime's names. With
     /// `serve_health`, the whole registry is served at `/metrics`.
-    #[cfg_attr(docsrs, doc(cfg(feature = "metrics")))]
     pub fn metrics(mut self, registry: Arc<Mutex<Registry>>) -> Self {
         self.meter.families = Some(Arc::new(Families::register(registry)));
         self

@@ -28,7 +28,6 @@ pub(super) struct Addresses {
     health: Option<SocketAddr>,
 }
 
-#[cfg_attr(docsrs, doc(cfg(feature = "server")))]
 impl Operator {
     /// Serves the webhooks over HTTPS, from the moment that the caches are synced.
     ///
