@@ -1,3 +1,5 @@
 //! Benchmarks of the workload crates.
 
+pub mod jobs;
+pub mod operator;
 pub mod timing;

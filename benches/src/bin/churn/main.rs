@@ -1,0 +1,98 @@
+//! Passes waves of objects through one operator, and checks that its memory stops growing.
+
+mod wave;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use clap::{Parser, value_parser};
+use tokio::time::sleep;
+use workload_benches::jobs::QUEUE;
+use workload_benches::operator::{self, Deployment, Replica};
+use workload_testkit::kueue::{Flavor, Kueue, Queue};
+use workload_testkit::{ControlPlane, eventually, free_address};
+
+use crate::wave::Wave;
+
+/// How far the heap at rest may rise in the second half of the run, against the first.
+const TOLERANCE: f64 = 1.1;
+/// The operator is at rest when it has run no pass for this long.
+const QUIET: Duration = Duration::from_millis(500);
+
+/// Creates Jobs and pod groups under new names, lets a real Kueue admit them, and deletes them,
+/// wave after wave. It fails if the memory of the `operator` example keeps growing. It needs Linux,
+/// and Go to build Kueue.
+#[derive(Parser)]
+#[command(name = "churn")]
+struct Cli {
+    /// How many Jobs and pods to create in all, rounded up to ten for each wave
+    #[arg(long, default_value_t = 10_000, value_parser = value_parser!(u32).range(1..=10_000_000))]
+    objects: u32,
+    /// In how many waves
+    #[arg(long, default_value_t = 10, value_parser = value_parser!(u32).range(2..=10_000))]
+    waves: u32,
+    /// Use this build of the operator instead of making one
+    #[arg(long, value_name = "PROGRAM")]
+    operator: Option<PathBuf>,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let cli = Cli::parse();
+    let program = cli.operator.clone().map_or_else(operator::build, Ok)?;
+    Box::pin(run(&cli, program)).await
+}
+
+async fn run(cli: &Cli, program: PathBuf) -> Result<()> {
+    let plane = ControlPlane::builder().api_server_only().start().await?;
+    let _kueue = Kueue::builder().without_rate_limit().start(&plane).await?;
+    let namespace = plane.namespace().await?;
+    let plenty = Flavor::new("plenty").quota("cpu", "10M");
+    Queue::new(QUEUE).flavor(plenty).apply(&namespace).await?;
+    let deployment = Deployment::new(&plane, program, vec!["--integrations=job,pod".into()])?;
+    let webhooks = free_address()?;
+    deployment.install(webhooks).await?;
+    let replica = deployment.start(webhooks).await?;
+
+    let started = Instant::now();
+    let wave = Wave::new(plane.client()?, &namespace, cli.objects.div_ceil(cli.waves));
+    println!(
+        "| Objects so far | Resident MB, all started | Resident MB, all gone | Heap MB, all gone |"
+    );
+    println!("|--:|--:|--:|--:|");
+    let (resident, heap) = (replica.megabytes("VmRSS")?, replica.megabytes("RssAnon")?);
+    println!("| 0 | | {resident:.1} | {heap:.2} |");
+    let mut heaps = Vec::new();
+    for number in 1..=cli.waves {
+        wave.rise(number).await?;
+        let crest = replica.megabytes("VmRSS")?;
+        wave.fall().await?;
+        rest(&replica).await?;
+        let (resident, heap) = (replica.megabytes("VmRSS")?, replica.megabytes("RssAnon")?);
+        let objects = number * wave.objects();
+        println!("| {objects} | {crest:.1} | {resident:.1} | {heap:.2} |");
+        heaps.push(heap);
+    }
+
+    let (early, late) = heaps.split_at(heaps.len() / 2);
+    let [early, late] = [early, late].map(|half| half.iter().copied().fold(0.0, f64::max));
+    let (growth, time) = (late / early, started.elapsed());
+    println!(
+        "\nThe largest heap at rest in the second half is {growth:.3} times that of the first \
+         (at most {TOLERANCE}). The waves took {time:.0?}."
+    );
+    ensure!(growth <= TOLERANCE, "memory has not reached a plateau");
+    Ok(())
+}
+
+async fn rest(replica: &Replica) -> Result<()> {
+    let passes = || replica.metric("controller_runtime_reconcile_total");
+    let new_passes = || async {
+        let before = passes().await?;
+        sleep(QUIET).await;
+        anyhow::Ok(passes().await? - before)
+    };
+    eventually("the operator to rest", new_passes, |&new| new < 1.0).await?;
+    Ok(())
+}
