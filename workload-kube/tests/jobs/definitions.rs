@@ -60,7 +60,7 @@ fn workspace() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
-fn module_dir(module: &str) -> PathBuf {
+pub(crate) fn module_dir(module: &str) -> PathBuf {
     let pinned = workspace().join("workload-testkit/src/kueue/tool");
     let output = Command::new("go")
         .args(["mod", "download", "-json", module])
@@ -78,7 +78,7 @@ fn module_dir(module: &str) -> PathBuf {
 fn paths<'a>(key: &'a str, value: &'a Value, found: &mut Vec<(&'a str, FieldPath)>) {
     match value {
         Value::String(path) if PATH_KEYS.contains(&key) || path.starts_with("status.") => {
-            found.push((key, path.parse().unwrap()))
+            found.push((key, path.parse().unwrap()));
         }
         Value::Array(items) => items.iter().for_each(|item| paths(key, item, found)),
         Value::Object(fields) => fields

@@ -4,7 +4,9 @@ use serde_json::{Value, json};
 use workload_core::kueue::{JobDescription, JobKind, KueueVersion, Options, keys};
 use workload_testkit::{Behavior, Pods, Termination};
 
-use crate::support::{Bench, HOSTNAME, batch, condition, holds, job, queued, queueing, template};
+use crate::support::{
+    Bench, HOSTNAME, batch, condition, holds, job, kueue, queued, queueing, template,
+};
 use crate::{controller, queueing as render_queueing};
 
 /// What differs between kinds.
@@ -179,11 +181,19 @@ async fn a_batch_job_survives_preemption_and_crashes() {
 #[ignore = "needs Go to build Kueue"]
 async fn so_does_one_queued_through_v1beta1() {
     let options = Options::new().kueue_version(KueueVersion::V1Beta1);
-    live_through_a_preemption(
-        Bench::with_kueue(queueing(JobKind::batch(), options)).await,
-        BATCH,
-    )
-    .await;
+    let bench = Bench::with_kueue(queueing(JobKind::batch(), options)).await;
+    // Through conversion, Kueue's CRD refuses every write to a reserved Workload without a class.
+    kueue()
+        .await
+        .workload_priority_class("usual", 1)
+        .await
+        .unwrap();
+    let manifest = |name: &str| {
+        let mut job = (BATCH.manifest)(name);
+        job["metadata"]["labels"][keys::PRIORITY_CLASS] = json!("usual");
+        job
+    };
+    live_through_a_preemption(bench, Kind { manifest, ..BATCH }).await;
 }
 
 #[tokio::test]

@@ -14,4 +14,5 @@ mod examples;
 mod lifecycle;
 mod parity;
 mod support;
+mod v1beta1;
 mod waiting;

@@ -66,11 +66,12 @@ impl Bench {
         .await
     }
 
-    async fn on(
+    pub(crate) async fn on(
         plane: &'static ControlPlane,
         add: impl Fn(Operator) -> Operator + Send + Sync + 'static,
     ) -> Self {
         let _ = tracing_subscriber::fmt()
+            .with_ansi(false)
             .with_test_writer()
             .with_env_filter("workload_kube=debug")
             .try_init();

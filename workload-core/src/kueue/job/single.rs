@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Completion, GenericJob, JobKind};
 use crate::kueue::composable::{ComposableJob, Start, Stop};
@@ -45,7 +45,13 @@ impl<J: GenericJob> SingleJob<J> {
         let (before, mut current) = (typed(&self.job)?, Value::clone(&self.json));
         let mut plan = Plan::new();
         for step in steps {
-            let next = carry_over(&self.json, &before, &typed(step)?);
+            let mut next = carry_over(&self.json, &before, &typed(step)?);
+            // The API server stores no empty list or map here, so adding one would be sent in every pass.
+            if let Some(Value::Object(metadata)) = next.get_mut("metadata") {
+                metadata.retain(|key, field| {
+                    !current["metadata"][key].is_null() || ![json!([]), json!({})].contains(field)
+                });
+            }
             if let Some(Value::Object(mut patch)) = merge_patch(&current, &next) {
                 let status = patch.remove("status");
                 plan.extend((!patch.is_empty()).then(|| Write::patch(self.pinned(), patch.into())));
