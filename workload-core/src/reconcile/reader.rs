@@ -76,8 +76,8 @@ impl AccessQuery {
 }
 
 impl Reader<'_> {
-    /// The write that ended this key's previous pass, if one did. It is forgotten after this pass
-    /// and on a restart, so record in a status whatever must last.
+    /// The write that ended this key's previous pass, if one did. It is forgotten after the next
+    /// decision and on a restart, so record in a status whatever must last.
     pub fn failed_write(&self) -> Option<&FailedWrite> {
         self.failed_write
     }

@@ -222,10 +222,11 @@ impl Memory {
         } else {
             0
         };
-        self.failed_write = if let Err(PassError::Write(failed)) = &result {
-            Some(failed.clone())
-        } else {
-            None
+        self.failed_write = match &result {
+            Err(PassError::Write(failed)) => Some(failed.clone()),
+            // Nothing has been decided about it yet.
+            Err(PassError::Read(_)) => self.failed_write.take(),
+            Ok(_) | Err(PassError::Decide(_)) => None,
         };
         match result {
             Ok(wake_at) => {

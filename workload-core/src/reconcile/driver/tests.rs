@@ -121,6 +121,9 @@ impl Reconciler for Groups {
 
     async fn observe(&self, key: &Key, cluster: &Reader<'_>) -> Result<Seen, ReadError> {
         let members = cluster.lookup(&items(), &BY_GROUP, key.namespace(), key.name())?;
+        if members.iter().any(|item| item.name() == "unreadable") {
+            return Err(ReadError::Malformed("unreadable".to_owned()));
+        }
         let failure = cluster.failed_write().map(|failed| failed.error.kind);
         Ok(Seen(members, failure))
     }
@@ -382,6 +385,21 @@ async fn the_next_pass_sees_the_failed_write_and_a_permanent_error_is_not_retrie
     rig.pass(&[Err(Forbidden)]).await;
     assert_eq!(rig.pass(&[]).await.again_in, None);
     assert_eq!(*rig.cluster.events.lock().unwrap(), ["groups GaveUp"]);
+}
+
+#[tokio::test]
+async fn a_failed_write_is_still_known_after_a_pass_that_could_not_read() {
+    let rig = Rig::new(|seen| match seen.1 {
+        Some(Forbidden) => Ok(Plan::new()),
+        _ => Ok(Plan::new().then(touch(seen.first()))),
+    });
+    rig.pass(&[Err(Forbidden)]).await;
+    rig.apply(Changed(&item("unreadable", 2, "g")));
+    let outcome = rig.pass(&[]).await.outcome;
+    assert!(matches!(outcome, Outcome::Failed(PassError::Read(_))));
+    rig.apply(Deleted(&item("unreadable", 3, "g")));
+    assert!(matches!(rig.pass(&[]).await.outcome, Outcome::Done));
+    assert_eq!(rig.sent_versions().len(), 1);
 }
 
 #[tokio::test]
