@@ -42,6 +42,8 @@ pub(super) struct Dice {
     rng: Option<Rng>,
     rates: Vec<(Fault, u32)>,
     longest_delay: Duration,
+    /// While set, every request reaches the server.
+    pub(super) lull: bool,
     pub(super) injected: Vec<Fault>,
 }
 
@@ -53,6 +55,7 @@ impl Dice {
             rates: faults.iter().filter_map(rate).collect(),
             rng,
             longest_delay,
+            lull: false,
             injected: Vec::new(),
         }
     }
@@ -66,7 +69,8 @@ impl Dice {
     pub(super) fn strikes_one_in(&mut self, times: u32, fault: Fault) -> bool {
         let rate = self.rates.iter().find(|(known, _)| *known == fault);
         let strikes = (self.rng.as_mut().zip(rate))
-            .is_some_and(|(rng, (_, rate))| rng.u32(..1000 * times) < *rate);
+            .is_some_and(|(rng, (_, rate))| rng.u32(..1000 * times) < *rate)
+            && !(self.lull && fault == Fault::Outage);
         if strikes {
             self.injected.push(fault);
         }

@@ -168,7 +168,7 @@ impl Simulation {
     }
 
     /// Sets how long after the last change a reconciler's wake-ups are still followed: 10 minutes
-    /// by default. Those of actors always are.
+    /// by default. Those of actors always are. Its second half has no [`Fault::Outage`].
     pub fn quiet_period(mut self, period: Duration) -> Self {
         self.quiet_period = period;
         self

@@ -61,6 +61,12 @@ fn a_sound_reconciler_survives_every_fault() {
 }
 
 #[test]
+fn a_long_run_of_outages_is_not_taken_for_rest() {
+    let simulation = mirror(Mistake::ReadsOften, created()).faults([Fault::Outage]);
+    simulation.explore_seeds(0..30).unwrap();
+}
+
+#[test]
 fn a_seed_always_gives_the_same_run_and_another_seed_another() {
     let simulation = mirror(Mistake::None, deleted(edited()));
     let traces = || -> Vec<String> {

@@ -29,6 +29,8 @@ pub(crate) enum Mistake {
     NeverSettles,
     KeepsFinalizer,
     LacksPermission,
+    /// Sound, but asks the server so often that few passes survive an outage.
+    ReadsOften,
     Panics,
 }
 
@@ -106,6 +108,12 @@ impl Reconciler for Mirror {
         let Some(source) = cluster.get(&self.sources, key.namespace(), key.name())? else {
             return Ok(None);
         };
+        if self.mistake == Mistake::ReadsOften {
+            for _ in 0..20 {
+                let all = Selector::all();
+                cluster.list_live::<Value>(SOURCES.gvk(), "", &all).await?;
+            }
+        }
         let copies = if source.is_deleting() && self.mistake != Mistake::TrustsCache {
             let own = Selector::all().equals("source", key.name());
             let live = cluster

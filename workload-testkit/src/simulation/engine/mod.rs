@@ -182,6 +182,9 @@ impl<'a> Engine<'a> {
                     moves.push((Move::Actor(position), player.weight));
                 }
             }
+            // Otherwise bad luck could push a retry past the end, and pass for a cluster at rest.
+            let lull_from = later(self.last_change, self.simulation.quiet_period / 2);
+            self.world.lock().dice.lull = lull_from <= self.now;
             let chosen = self.world.lock().dice.pick(&mut moves);
             match chosen {
                 Some(Move::Operator(chosen)) => self.operator.make(chosen, &self.world),
