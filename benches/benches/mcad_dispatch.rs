@@ -10,12 +10,12 @@ use futures_util::FutureExt;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use workload_appwrapper::v1beta1::Dispatcher;
+use workload_appwrapper::v1beta1::DispatchReconciler;
 use workload_appwrapper::v1beta1::keys::{LAST_DISPATCH_ANNOTATION, NAME_LABEL, NAMESPACE_LABEL};
 use workload_core::object::{Gvk, ObjectRef};
 use workload_core::reconcile::driver::{Cluster, Driver, WatchEvent};
 use workload_core::reconcile::{
-    AccessQuery, ApiError, Event, Plan, Reconciler, Selector, ServedKind, Write, async_trait,
+    AccessQuery, ApiError, Event, Key, Plan, Reconciler, Selector, ServedKind, Write, async_trait,
 };
 
 const SIZES: [usize; 2] = [1_000, 10_000];
@@ -72,7 +72,8 @@ fn wrapper(n: usize, priority: i32, status: &Value, random: &mut fastrand::Rng) 
 }
 
 /// The caches of a cluster with `queued` wrappers, a tenth as many running, and `free` GPUs.
-fn caches(queued: usize, free: usize) -> Driver {
+/// With them comes the key of a round.
+fn caches(queued: usize, free: usize) -> (Driver, Key) {
     let running = queued / 10;
     let mut random = fastrand::Rng::with_seed(1);
     let why = json!({"type": "Pending", "status": "True", "reason": "InsufficientResources", "message": "the cluster has too little nvidia.com/gpu"});
@@ -100,7 +101,8 @@ fn caches(queued: usize, free: usize) -> Driver {
     });
 
     let mut driver = Driver::new();
-    driver.add(Dispatcher::new());
+    driver.add(DispatchReconciler::new());
+    let mut round_key = None;
     for (id, stream) in driver.streams() {
         let objects = match stream.resource().plural() {
             "appwrappers" => wrappers.clone(),
@@ -109,25 +111,20 @@ fn caches(queued: usize, free: usize) -> Driver {
             _ => vec![info.clone()],
         };
         for object in objects {
-            assert_eq!(
-                driver
-                    .apply(id, WatchEvent::Changed(&object.to_string()))
-                    .error,
-                None
-            );
+            let applied = driver.apply(id, WatchEvent::Changed(&object.to_string()));
+            assert_eq!(applied.error, None);
+            if object == info {
+                round_key = Some(applied.tasks[0].0.key().clone());
+            }
         }
     }
-    driver
+    (driver, round_key.unwrap())
 }
 
-fn round(driver: &Driver) -> Plan {
-    let (dispatcher, key, reader) = (
-        Dispatcher::new(),
-        Dispatcher::round_key(),
-        driver.reader(&NoServer),
-    );
+fn round((driver, key): &(Driver, Key)) -> Plan {
+    let (dispatcher, reader) = (DispatchReconciler::new(), driver.reader(&NoServer));
     let seen = dispatcher
-        .observe(&key, &reader)
+        .observe(key, &reader)
         .now_or_never()
         .unwrap()
         .unwrap();
@@ -143,10 +140,10 @@ fn rounds(criterion: &mut Criterion) {
             .measurement_time(Duration::from_secs(3));
         let fastest = SIZES.map(|queued| {
             let free = queued * percent / 100;
-            let driver = caches(queued, free);
+            let cluster = caches(queued, free);
             // One write for each dispatch, and one for the record of them.
             assert_eq!(
-                round(&driver).writes().count(),
+                round(&cluster).writes().count(),
                 free + usize::from(free > 0)
             );
             let mut fastest = Duration::MAX;
@@ -154,7 +151,7 @@ fn rounds(criterion: &mut Criterion) {
                 bencher.iter_custom(|rounds| {
                     let timed = |_| {
                         let start = Instant::now();
-                        drop(black_box(round(&driver)));
+                        drop(black_box(round(&cluster)));
                         start.elapsed()
                     };
                     (0..rounds)

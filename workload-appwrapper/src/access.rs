@@ -7,6 +7,8 @@ use workload_core::admission::{FieldError, Request};
 use workload_core::object::{ApiResource, Gvk};
 use workload_core::reconcile::{AccessQuery, Permission, ReadError, Reader, Scope, Verb};
 
+use crate::kinds::cluster_scoped;
+
 const REVIEWS: ApiResource = ApiResource::from_static(
     "authorization.k8s.io/v1",
     "SubjectAccessReview",
@@ -65,9 +67,4 @@ async fn objection(
             query.resource.gvk().kind(),
         )
     }))
-}
-
-/// Why a kind without namespaces is refused.
-pub(crate) fn cluster_scoped(gvk: &Gvk) -> String {
-    format!("{gvk} is cluster-scoped, and an AppWrapper holds only objects of its own namespace")
 }

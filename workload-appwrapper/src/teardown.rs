@@ -4,29 +4,18 @@ use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::jiff::Timestamp;
-use workload_core::object::{ApiResource, Gvk, MetaExt};
-use workload_core::reconcile::{Effect, Observed, Permission, Pinned, Plan, Verb, Write};
+use workload_core::object::{Gvk, MetaExt};
+use workload_core::reconcile::{Effect, Observed, Pinned, Plan, Write};
 
+use crate::api::is_wrapper;
+use crate::cluster::after;
 use crate::components::{ComponentObject, Presence};
-use crate::template::is_wrapper;
-
-pub(crate) const PODS: ApiResource = ApiResource::from_static("v1", "Pod", "pods");
 
 /// How often to look again, for kinds that are not watched.
 const POLL: Duration = Duration::from_secs(5);
 /// The least time that the garbage collector gets to reach the pods of a deleted object.
 const COLLECTION: Duration = Duration::from_secs(30);
 const PARALLEL_DELETES: usize = 16;
-
-/// The right that a teardown needs besides those over components.
-pub(crate) fn permission() -> Permission {
-    Permission::new(&PODS, [Verb::Delete])
-}
-
-/// `period` after `start`, or the end of time.
-pub(crate) fn after(start: Timestamp, period: Duration) -> Timestamp {
-    start.checked_add(period).unwrap_or(Timestamp::MAX)
-}
 
 /// What is left of one wrapper.
 ///

@@ -1,20 +1,36 @@
 //! What both generations require of a wrapped object, and how it becomes one that can be created.
 
-use serde::Deserialize;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use workload_core::admission::FieldError;
+use workload_core::names::NameRule;
 use workload_core::object::{Gvk, MetaExt, MetadataOnly, ObjectRef};
 use workload_core::reconcile::Pinned;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use crate::api::{decode, is_wrapper};
 
 /// The API server cuts a `generateName` to this, so that the name fits in a label.
 const LONGEST_PREFIX: usize = 58;
 
-/// Whether this is an AppWrapper of any version.
-pub(crate) fn is_wrapper(gvk: &Gvk) -> bool {
-    gvk.group() == "workload.codeflare.dev" && gvk.kind() == "AppWrapper"
+/// Checks that what a wrapper creates can be labelled with its name.
+pub(crate) fn check_wrapper_name(name: &str) -> Result<(), FieldError> {
+    NameRule::LabelValue.check(name).map_err(|error| {
+        FieldError::invalid(
+            "metadata.name",
+            format!("pods are labelled with it, but {error}"),
+        )
+    })
+}
+
+/// An object's name or, failing that, its `generateName`. `field` is where the name belongs.
+pub(crate) fn name_or_prefix<'a>(
+    metadata: &'a ObjectMeta,
+    field: &str,
+) -> Result<&'a str, FieldError> {
+    non_empty(metadata.name.as_deref())
+        .or(non_empty(metadata.generate_name.as_deref()))
+        .ok_or_else(|| FieldError::required(field, "set name or generateName"))
 }
 
 /// A wrapped object with a kind and a name, that is no wrapper and stays in its wrapper's namespace.
@@ -49,11 +65,7 @@ impl<'a> Template<'a> {
                 "the AppWrapper is the controller of its objects; remove the other one",
             ));
         }
-        let name = non_empty(metadata.name.as_deref())
-            .or(non_empty(metadata.generate_name.as_deref()))
-            .ok_or_else(|| {
-                FieldError::required(format!("{field}.metadata.name"), "set name or generateName")
-            })?;
+        let name = name_or_prefix(&metadata, &format!("{field}.metadata.name"))?;
         // The one rule that names of all kinds share.
         if name.contains(['/', '%']) || [".", ".."].contains(&name) {
             return Err(FieldError::invalid(
@@ -118,17 +130,6 @@ impl<'a> Template<'a> {
         object.insert("metadata".to_owned(), json!(metadata));
         object.into()
     }
-}
-
-/// Decodes the value at `field`, with an error that names the part of it that is wrong.
-pub(crate) fn decode<'a, T: Deserialize<'a>>(
-    json: &'a Value,
-    field: &str,
-) -> Result<T, FieldError> {
-    serde_path_to_error::deserialize(json).map_err(|error| {
-        let field = format!("{field}.{}", error.path());
-        FieldError::invalid(field.trim_end_matches('.'), error.inner())
-    })
 }
 
 fn non_empty(text: Option<&str>) -> Option<&str> {

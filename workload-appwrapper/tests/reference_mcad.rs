@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use workload_appwrapper::migrate::{Options, migrate};
 use workload_appwrapper::v1beta1::{AppWrapper, ClusterInfo};
 use workload_core::manifest;
-use workload_core::resources::ResourceList;
+use workload_core::resources::{Quantity, ResourceList};
 use workload_testkit::{ControlPlane, Namespace, Result};
 
 fn reference(path: &str) -> PathBuf {
@@ -55,6 +55,10 @@ async fn namespace_of(plane: &ControlPlane, object: &Value) -> Result<Namespace>
     plane.in_namespace(name)
 }
 
+fn is_same_amount(sent: &Value, stored: &Value) -> bool {
+    Quantity::from_json(sent).is_ok_and(|sent| Quantity::from_json(stored) == Ok(sent))
+}
+
 /// Where `stored` lacks something that `sent` has. Quantities may be spelt differently.
 fn losses(sent: &Value, stored: &Value, path: &str) -> Vec<String> {
     match sent {
@@ -68,13 +72,7 @@ fn losses(sent: &Value, stored: &Value, path: &str) -> Vec<String> {
             .flat_map(|(i, sent)| losses(sent, &stored[i], &format!("{path}[{i}]")))
             .collect(),
         _ if sent == stored => Vec::new(),
-        Value::Number(number) if path.contains(".custompodresources") && !stored.is_null() => {
-            let quantity = workload_core::resources::Quantity::from_json;
-            Vec::from_iter(
-                (quantity(sent) != quantity(stored))
-                    .then(|| format!("{path}: {number} became {stored}")),
-            )
-        }
+        _ if path.contains(".custompodresources") && is_same_amount(sent, stored) => Vec::new(),
         _ => vec![format!("{path}: {sent} became {stored}")],
     }
 }

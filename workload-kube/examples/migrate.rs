@@ -11,7 +11,7 @@ use workload_appwrapper::migrate::{GeneralChange, Migration, Options, migrate};
 use workload_appwrapper::v1beta1;
 use workload_core::admission::FieldError;
 use workload_core::manifest;
-use workload_core::object::{Gvk, ObjectRef};
+use workload_core::object::ObjectRef;
 
 /// Prints v1beta2 AppWrappers as YAML for the v1beta1 ones in FILE, and what changes on stderr.
 ///
@@ -53,7 +53,7 @@ fn run(args: Args) -> anyhow::Result<()> {
     for (object, number) in manifest::read(&args.file)?.iter().zip(1..) {
         let name =
             ObjectRef::of_json(object).map_or(format!("object {number}"), |it| it.to_string());
-        if Gvk::of_json(object).as_ref() != Some(v1beta1::AppWrapper::RESOURCE.gvk()) {
+        if !is_meant_as_wrapper(object) {
             eprintln!("warning: {name} is not a v1beta1 AppWrapper, and is left out");
             continue;
         }
@@ -84,6 +84,12 @@ fn run(args: Args) -> anyhow::Result<()> {
     }
     let yaml = serde_saphyr::to_string_multiple(&wrappers)?;
     Ok(std::io::stdout().write_all(yaml.as_bytes())?)
+}
+
+/// One with a misspelt kind is refused rather than left out, since the originals are deleted next.
+fn is_meant_as_wrapper(object: &Value) -> bool {
+    object["apiVersion"] == v1beta1::AppWrapper::GVK.api_version()
+        && object["kind"] != v1beta1::ClusterInfo::GVK.kind()
 }
 
 fn convert(object: &Value, options: &Options) -> Result<Migration, Vec<FieldError>> {

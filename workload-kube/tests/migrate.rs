@@ -178,7 +178,13 @@ fn warnings_go_to_stderr_and_general_ones_come_once() {
 #[test]
 fn a_refusal_prints_no_yaml_and_names_the_wrapper_and_the_field() {
     let (folder, settings) = (tempfile::tempdir().unwrap(), config_map(&json!({})));
+    let mut misspelt = wrapper("typo", &settings);
+    misspelt["kind"] = json!("Appwrapper");
     for (objects, expected) in [
+        (
+            vec![wrapper("good", &settings), misspelt],
+            "error: Appwrapper typo: kind",
+        ),
         (
             vec![wrapper("good", &settings), wrapper("bad", &json!(null))],
             "error: AppWrapper bad: spec.resources.GenericItems[1].generictemplate",

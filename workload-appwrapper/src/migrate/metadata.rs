@@ -10,7 +10,7 @@ use workload_core::names::NameRule;
 use workload_core::object::MetaExt;
 
 use super::{Options, Warning};
-use crate::v1beta1::items::check_name;
+use crate::template::{check_wrapper_name, name_or_prefix};
 use crate::v1beta1::keys::{
     ASSIGNED_CLUSTER_LABEL, DISPATCHER_FINALIZER, LEGACY_FINALIZER, RUNNER_FINALIZER,
     SERIALIZED_STATUS_ANNOTATION,
@@ -31,13 +31,8 @@ pub(super) fn convert(
 ) -> Result<ObjectMeta, FieldError> {
     let meta = &old.metadata;
     let name = meta.name.as_deref().unwrap_or_default();
-    if name.is_empty() && meta.generate_name.is_none() {
-        return Err(FieldError::required(
-            "metadata.name",
-            "set name or generateName",
-        ));
-    }
-    check_name(name)?;
+    name_or_prefix(meta, "metadata.name")?;
+    check_wrapper_name(name)?;
     warnings.extend(unqueueable(name).map(|_| Warning::UnqueueableName));
     if !matches!(old.status.state, State::Empty | State::Queued) {
         warnings.push(Warning::RunsAgain {

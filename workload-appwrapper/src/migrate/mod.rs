@@ -30,6 +30,7 @@ use std::collections::BTreeMap;
 
 use workload_core::admission::FieldError;
 
+use crate::api::joined;
 use crate::v1beta1::items::ITEMS;
 use crate::v1beta2::validation::spec_errors;
 use crate::{v1beta1, v1beta2};
@@ -74,7 +75,7 @@ pub struct Migration {
 
 /// A wrapper that v1beta2 cannot express.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("cannot migrate AppWrapper {name:?}: {}", errors.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "))]
+#[error("cannot migrate AppWrapper {name:?}: {}", joined(errors))]
 #[non_exhaustive]
 pub struct Error {
     /// The wrapper's name.

@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use workload_core::object::{ApiResource, null_as_default, whole_seconds};
+use workload_core::object::{null_as_default, whole_seconds};
 use workload_core::reconcile::{
     Declaration, Key, Observed, Permission, Plan, ReadError, Reader, ReconcileError, Reconciler,
     Watch, Write, async_trait,
@@ -18,9 +18,8 @@ use workload_core::resources::{OverflowError, Quantity, ResourceList};
 use super::ClusterInfo;
 use super::demand::add;
 use super::pods::{self, Pods};
-use crate::teardown::after;
+use crate::cluster::{NODES, after};
 
-const NODES: ApiResource = ApiResource::from_static("v1", "Node", "nodes");
 const SHELF_LIFE: Duration = Duration::from_mins(1);
 
 /// Writes the cluster's capacity into each [`ClusterInfo`], once a minute.
@@ -41,7 +40,7 @@ impl CapacityReconciler {
 
 /// What [`CapacityReconciler`] decides on.
 #[derive(Debug)]
-pub struct CapacitySnapshot {
+pub struct Snapshot {
     info: Arc<Observed<ClusterInfo>>,
     nodes: Vec<Arc<Observed<Node>>>,
     pods: Pods,
@@ -82,7 +81,7 @@ impl Node {
 
 #[async_trait]
 impl Reconciler for CapacityReconciler {
-    type Snapshot = Option<CapacitySnapshot>;
+    type Snapshot = Option<Snapshot>;
 
     fn declare(&self) -> Declaration {
         Declaration::new("mcad-capacity")
@@ -99,7 +98,7 @@ impl Reconciler for CapacityReconciler {
         };
         let nodes = cluster.list(&Watch::new(NODES), "")?;
         let pods = cluster.list(&pods::watch(), "")?;
-        Ok(Some(CapacitySnapshot { info, nodes, pods }))
+        Ok(Some(Snapshot { info, nodes, pods }))
     }
 
     fn decide(&self, seen: &Self::Snapshot, now: Timestamp) -> Result<Plan, ReconcileError> {
@@ -136,7 +135,7 @@ impl Reconciler for CapacityReconciler {
     }
 }
 
-impl CapacitySnapshot {
+impl Snapshot {
     fn capacity(&self) -> Result<ResourceList, OverflowError> {
         let (mut offered, mut taken) = (ResourceList::new(), ResourceList::new());
         let mut usable = HashSet::new();

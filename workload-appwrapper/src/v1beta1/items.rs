@@ -1,42 +1,14 @@
-//! Checking and labelling the templates of items.
+//! Naming and labelling the templates of items.
 
 use serde_json::Value;
-use workload_core::admission::FieldError;
-use workload_core::names::NameRule;
 use workload_core::path::{FieldPath, Step};
 
 use super::keys::{NAME_LABEL, NAMESPACE_LABEL};
-use crate::ComponentKinds;
-use crate::template::Template;
 
 pub(crate) const ITEMS: &str = "spec.resources.GenericItems";
 
 pub(crate) fn template_field(position: usize) -> String {
     format!("{ITEMS}[{position}].generictemplate")
-}
-
-pub(crate) fn check_name(wrapper: &str) -> Result<(), FieldError> {
-    NameRule::LabelValue.check(wrapper).map_err(|error| {
-        FieldError::invalid(
-            "metadata.name",
-            format!("pods are labelled with it, but {error}"),
-        )
-    })
-}
-
-/// The template at `position`, if an operator with these `kinds` may create it in `namespace`.
-pub(super) fn check<'a>(
-    json: &'a Value,
-    position: usize,
-    namespace: &str,
-    kinds: &ComponentKinds,
-) -> Result<Template<'a>, FieldError> {
-    let field = template_field(position);
-    let template = Template::parse(json, &field, namespace)?;
-    match kinds.objection(template.gvk()) {
-        Some(objection) => Err(FieldError::forbidden(field, objection)),
-        None => Ok(template),
-    }
 }
 
 /// Where `template` has objects with a `spec.containers`, at any depth.

@@ -1,9 +1,5 @@
 //! The labels, annotations, finalizers and condition types that MCAD uses.
 
-/// The API group and version.
-#[doc(alias = "GroupVersion")]
-pub const API_VERSION: &str = "workload.codeflare.dev/v1beta1";
-
 /// The label that holds the name of a pod's wrapper.
 pub const NAME_LABEL: &str = "appwrapper.mcad.ibm.com";
 /// The label that holds the namespace of a pod's wrapper.

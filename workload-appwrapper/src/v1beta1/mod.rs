@@ -3,9 +3,9 @@
 //! Besides the types, this is MCAD for one cluster, in four parts that run together:
 //!
 //! - [`CapacityReconciler`] writes what the nodes offer into a [`ClusterInfo`];
-//! - [`Dispatcher`] chooses wrappers by priority, within that capacity and each namespace's quotas;
-//! - [`Runner`] creates their objects, counts their pods, and deletes them after a failure;
-//! - [`ValidatingWebhook`] keeps users from wrapping what they could not create themselves.
+//! - [`DispatchReconciler`] chooses wrappers by priority, within that capacity and the quotas;
+//! - [`LifecycleReconciler`] creates their objects, counts their pods, and deletes after a failure;
+//! - [`AppWrapperWebhook`] keeps users from wrapping what they could not create themselves.
 //!
 //! This version and [`v1beta2`](crate::v1beta2) share the name of their CRD, so a cluster holds only
 //! one of them. [`migrate`](crate::migrate) leads from this one to that.
@@ -25,11 +25,11 @@
 mod api;
 mod capacity;
 mod demand;
-mod dispatcher;
+mod dispatch;
 pub(crate) mod items;
 pub mod keys;
+mod lifecycle;
 mod pods;
-mod runner;
 mod webhook;
 mod wrapper;
 
@@ -39,7 +39,7 @@ pub use api::{
     CustomPodResource, DispatchDurationSpec, GenericItem, QueuedReason, RequeuingSpec,
     SchedulingSpec, State, Step, Transition,
 };
-pub use capacity::{CapacityReconciler, CapacitySnapshot};
-pub use dispatcher::{Dispatcher, DispatcherSnapshot};
-pub use runner::{Runner, RunnerSnapshot};
-pub use webhook::ValidatingWebhook;
+pub use capacity::CapacityReconciler;
+pub use dispatch::DispatchReconciler;
+pub use lifecycle::LifecycleReconciler;
+pub use webhook::AppWrapperWebhook;

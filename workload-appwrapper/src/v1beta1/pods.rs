@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use workload_core::reconcile::{Cache, Index, Key, Observed, ReadError, Watch};
 use workload_core::resources::{PodResources, ResourceList};
 
-use crate::teardown::PODS;
+use crate::cluster::{PODS, PodPhase};
 
 pub(super) const BY_WRAPPER: Index<Pod> = Index::new("mcad-wrapper", |pod| {
     pod.member
@@ -21,7 +21,7 @@ pub(super) type Pods = Vec<Arc<Observed<Pod>>>;
 /// All that is kept of a pod.
 #[derive(Debug, PartialEq)]
 pub(super) struct Pod {
-    pub(super) phase: Phase,
+    pub(super) phase: PodPhase,
     pub(super) node: Option<String>,
     /// Empty once the pod has ended.
     pub(super) requests: ResourceList,
@@ -35,16 +35,6 @@ pub(super) struct Member {
     namespace: Option<String>,
     /// Empty once the pod has ended.
     pub(super) limits: ResourceList,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-pub(super) enum Phase {
-    Running,
-    Succeeded,
-    Failed,
-    #[default]
-    #[serde(other)]
-    Waiting,
 }
 
 pub(super) fn watch() -> Watch<Pod> {
@@ -96,7 +86,7 @@ struct Binding {
 
 #[derive(Deserialize)]
 struct Status {
-    phase: Option<Phase>,
+    phase: Option<PodPhase>,
 }
 
 impl<'de> Deserialize<'de> for Pod {
@@ -114,8 +104,8 @@ impl Wire {
             .and_then(|status| status.phase)
             .unwrap_or_default();
         let resources = match phase {
-            Phase::Succeeded | Phase::Failed => PodResources::default(),
-            Phase::Running | Phase::Waiting => serde_json::from_str(self.spec.get())?,
+            PodPhase::Succeeded | PodPhase::Failed => PodResources::default(),
+            _ => serde_json::from_str(self.spec.get())?,
         };
         let Binding { node } = serde_json::from_str(self.spec.get())?;
         let Labels { wrapper, namespace } = self.metadata.labels.unwrap_or_default();

@@ -5,28 +5,31 @@ use workload_core::admission::{FieldError, Operation, Request, Response, Route, 
 use workload_core::reconcile::{Declaration, ReadError, Reader, async_trait};
 
 use super::demand::Demand;
-use super::items::{self, ITEMS, template_field};
+use super::items::{ITEMS, template_field};
 use super::{AppWrapper, State, Step};
+use crate::template::{Template, check_wrapper_name};
 use crate::{ComponentKinds, access};
 
-/// Judges new and changed wrappers.
+/// The admission webhook of MCAD's AppWrappers.
 ///
-/// The [`Runner`](super::Runner) creates objects with the operator's rights, so without this webhook
-/// whoever may create a wrapper may create all of its [`ComponentKinds`].
-#[derive(Clone, Debug, Default)]
-pub struct ValidatingWebhook {
+/// The [`LifecycleReconciler`](super::LifecycleReconciler) creates objects with the operator's
+/// rights, so without this webhook whoever may create a wrapper may create all of its
+/// [`ComponentKinds`].
+#[derive(Clone, Debug)]
+pub struct AppWrapperWebhook {
     kinds: ComponentKinds,
 }
 
-impl ValidatingWebhook {
-    /// The webhook for a runner with these `kinds`.
-    pub fn new(kinds: ComponentKinds) -> Self {
+impl AppWrapperWebhook {
+    /// Refuses a wrapper that is malformed, or holds an object that is not of these `kinds` or that
+    /// its creator may not create. Its items can be changed only while it is queued.
+    pub fn validating(kinds: ComponentKinds) -> Self {
         Self { kinds }
     }
 }
 
 #[async_trait]
-impl Webhook for ValidatingWebhook {
+impl Webhook for AppWrapperWebhook {
     fn route(&self) -> Route {
         Route::validating(AppWrapper::RESOURCE, [Operation::Create, Operation::Update])
     }
@@ -66,17 +69,15 @@ impl Webhook for ValidatingWebhook {
         }
 
         let name = wrapper.metadata.name.as_deref().unwrap_or_default();
-        let mut errors = Vec::from_iter(items::check_name(name).err());
+        let mut errors = Vec::from_iter(check_wrapper_name(name).err());
         errors.extend(Demand::of(&wrapper.spec).err());
         let mut templates = Vec::new();
         for (position, item) in items.iter().enumerate() {
-            match items::check(
-                &item.generic_template,
-                position,
-                &request.namespace,
-                &self.kinds,
-            ) {
-                Ok(_) => templates.push((template_field(position), &item.generic_template)),
+            let (field, json) = (template_field(position), &item.generic_template);
+            let template = Template::parse(json, &field, &request.namespace);
+            match template.map(|template| self.kinds.objection(template.gvk())) {
+                Ok(None) => templates.push((field, json)),
+                Ok(Some(objection)) => errors.push(FieldError::forbidden(field, objection)),
                 Err(error) => errors.push(error),
             }
         }

@@ -15,6 +15,7 @@ use super::{
     AppWrapper, AppWrapperSpec, AppWrapperStatus, QueuedReason, SchedulingSpec, State, Step,
     Transition,
 };
+use crate::api::decode;
 
 const KEPT_TRANSITIONS: usize = 20;
 
@@ -85,7 +86,7 @@ impl TryFrom<Wire> for Wrapper {
         let text = wire.spec.as_deref().map_or("{}", RawValue::get);
         let ItemsOfSpec { resources } = serde_json::from_str(text)?;
         let (priority, demand, scheduling) =
-            match decode_spec(&mut serde_json::Deserializer::from_str(text)) {
+            match decode::<AppWrapperSpec>(&mut serde_json::Deserializer::from_str(text), "spec") {
                 Ok(spec) => (spec.priority, Demand::of(&spec), spec.scheduling),
                 // Its pods, if it has any, then count against everyone.
                 Err(error) => (i32::MAX, Err(error), SchedulingSpec::default()),
@@ -105,14 +106,6 @@ impl TryFrom<Wire> for Wrapper {
     }
 }
 
-/// Decodes a spec, with an error that names the field.
-fn decode_spec<'de>(spec: impl serde::Deserializer<'de>) -> Result<AppWrapperSpec, FieldError> {
-    serde_path_to_error::deserialize(spec).map_err(|error| {
-        let field = format!("spec.{}", error.path());
-        FieldError::invalid(field.trim_end_matches('.'), error.inner())
-    })
-}
-
 impl Wrapper {
     pub(super) fn has_finalizer(&self, finalizer: &str) -> bool {
         self.finalizers.iter().any(|held| held == finalizer)
@@ -130,13 +123,6 @@ impl Wrapper {
     pub(super) fn is_queued(&self) -> bool {
         self.status.state == State::Queued && !self.reserves() && self.deleted.is_none()
     }
-}
-
-pub(super) fn set_finalizers(wrapper: &Observed<Wrapper>, finalizers: &[&str]) -> Write {
-    Write::patch(
-        wrapper.pinned(),
-        json!({"metadata": {"finalizers": finalizers}}),
-    )
 }
 
 pub(super) fn queued_condition(reason: QueuedReason, message: impl Into<String>) -> Condition {

@@ -40,7 +40,7 @@ pub struct ChildWorkloadReconciler {
 
 /// The Workloads of one wrapper's objects.
 #[derive(Debug)]
-pub struct Children(Vec<Arc<Observed<Workload>>>);
+pub struct Snapshot(Vec<Arc<Observed<Workload>>>);
 
 impl ChildWorkloadReconciler {
     /// A reconciler of the Workloads of this version of Kueue's API.
@@ -60,7 +60,7 @@ impl Default for ChildWorkloadReconciler {
 
 #[async_trait]
 impl Reconciler for ChildWorkloadReconciler {
-    type Snapshot = Children;
+    type Snapshot = Snapshot;
 
     fn declare(&self) -> Declaration {
         let wrappers = self.wrappers.clone();
@@ -84,7 +84,7 @@ impl Reconciler for ChildWorkloadReconciler {
             .permit(Permission::status(self.workloads.resource()))
     }
 
-    async fn observe(&self, key: &Key, cluster: &Reader<'_>) -> Result<Children, ReadError> {
+    async fn observe(&self, key: &Key, cluster: &Reader<'_>) -> Result<Snapshot, ReadError> {
         let mut found = Vec::new();
         let wrapper = cluster.get(&self.wrappers, key.namespace(), key.name())?;
         for (gvk, name) in wrapper.iter().flat_map(|wrapper| waiting_children(wrapper)) {
@@ -109,10 +109,10 @@ impl Reconciler for ChildWorkloadReconciler {
                     }),
             );
         }
-        Ok(Children(found))
+        Ok(Snapshot(found))
     }
 
-    fn decide(&self, seen: &Children, now: Timestamp) -> Result<Plan, ReconcileError> {
+    fn decide(&self, seen: &Snapshot, now: Timestamp) -> Result<Plan, ReconcileError> {
         Ok(seen
             .0
             .iter()

@@ -1,18 +1,28 @@
 //! `workload.codeflare.dev/v1beta2`: AppWrappers that Kueue admits as one unit.
 //!
+//! Make one with [`AppWrapper::builder`]. An operator runs them with these parts:
+//!
+//! - [`LifecycleReconciler`] creates their objects, judges their health, retries and removes them;
+//! - [`AppWrapperWebhook`] keeps users from wrapping what they could not create themselves;
+//! - [`WorkloadReconciler`] queues them, where Kueue's own AppWrapper integration is off;
+//! - [`ChildWorkloadReconciler`] admits wrapped jobs, where Kueue does not know AppWrappers at all.
+//!
+//! An object of any kind can be wrapped. Declare its pods unless they
+//! [are inferred](Component::infer_pod_sets):
+//!
 //! ```
 //! use serde_json::json;
-//! use workload_appwrapper::v1beta2::AppWrapper;
+//! use workload_appwrapper::v1beta2::{AppWrapper, PodSet};
 //!
-//! let job = json!({
-//!     "apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "train"},
-//!     "spec": {"parallelism": 4, "template": {"spec": {
-//!         "restartPolicy": "Never",
-//!         "containers": [{"name": "main", "image": "trainer:1"}],
+//! let render = json!({
+//!     "apiVersion": "example.com/v1", "kind": "Render", "metadata": {"name": "film"},
+//!     "spec": {"workers": 8, "worker": {"spec": {
+//!         "containers": [{"name": "main", "image": "renderer:1"}],
 //!     }}},
 //! });
-//! let wrapper = AppWrapper::builder("train").queue("team-a").component(&job).build()?;
-//! assert_eq!(wrapper.expected_pods()?, 4);
+//! let workers = PodSet::new("template.spec.worker", 8);
+//! let wrapper = AppWrapper::builder("film").component_with_pod_sets(&render, [workers]).build()?;
+//! assert_eq!(wrapper.expected_pods()?, 8);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use workload_core::admission::FieldError;
 use workload_core::resources::PodResources;
 
-use crate::template::decode;
+use crate::api::decode;
 
 /// Fields in a pod spec that Kueue knows and the oldest `PodSpec` that this crate builds with lacks.
 const RECENT_FIELDS: [&str; 5] = [
@@ -28,7 +28,7 @@ pub(super) fn check(template: &Value, field: &str) -> Result<(), FieldError> {
         return Err(FieldError::invalid(field + &unknown, problem));
     }
     // `PodSpec` takes any text for a quantity.
-    decode::<PodResources>(spec, &field).map(drop)
+    decode(spec, &field).map(|_: PodResources| ())
 }
 
 /// The path to the first field of `given` that did not survive decoding.

@@ -3,11 +3,10 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 use workload_core::object::{Condition, Conditions, null_as_default};
 
 use super::PodSet;
-use super::types::is_default;
+use crate::api::{Unknown, is_default};
 
 /// How far an [`AppWrapper`](super::AppWrapper) has got.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -42,7 +41,7 @@ pub struct AppWrapperStatus {
     pub component_status: Vec<ComponentStatus>,
     #[serde(flatten)]
     #[cfg_attr(feature = "schema", schemars(skip))]
-    pub(super) unknown: Map<String, Value>,
+    pub(super) unknown: Unknown,
 }
 
 /// How far one [`Component`](super::Component) has got.
@@ -65,7 +64,7 @@ pub struct ComponentStatus {
     pub conditions: Conditions,
     #[serde(flatten)]
     #[cfg_attr(feature = "schema", schemars(skip))]
-    pub(super) unknown: Map<String, Value>,
+    pub(super) unknown: Unknown,
 }
 
 /// The stages of an [`AppWrapper`](super::AppWrapper)'s life.

@@ -6,12 +6,14 @@ use k8s_openapi::api::core::v1::{PodSchedulingGate, Toleration};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::ser::SerializeStruct;
 use serde::{Deserialize, Serialize, Serializer};
-use serde_json::{Map, Value};
+use serde_json::Value;
+use workload_core::admission::FieldError;
 #[cfg(feature = "schema")]
 use workload_core::crd::{AnyObject, Crd};
-use workload_core::object::{ApiResource, Gvk, null_as_default};
+use workload_core::object::null_as_default;
 
 use super::AppWrapperStatus;
+use crate::api::{Unknown, decode, is_default, resource};
 
 /// A bundle of objects that is admitted, created, retried and removed as one.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -52,7 +54,7 @@ pub struct AppWrapperSpec {
     pub managed_by: Option<String>,
     #[serde(flatten)]
     #[cfg_attr(feature = "schema", schemars(skip))]
-    pub(super) unknown: Map<String, Value>,
+    pub(super) unknown: Unknown,
 }
 
 /// One wrapped object.
@@ -88,7 +90,7 @@ pub struct Component {
     pub annotations: BTreeMap<String, String>,
     #[serde(flatten)]
     #[cfg_attr(feature = "schema", schemars(skip))]
-    pub(super) unknown: Map<String, Value>,
+    pub(super) unknown: Unknown,
 }
 
 /// Pods of one [`Component`] that are made from one template.
@@ -111,7 +113,7 @@ pub struct PodSet {
     pub annotations: BTreeMap<String, String>,
     #[serde(flatten)]
     #[cfg_attr(feature = "schema", schemars(skip))]
-    pub(super) unknown: Map<String, Value>,
+    pub(super) unknown: Unknown,
 }
 
 /// What is added to the template of a [`PodSet`] when its object is created.
@@ -159,14 +161,20 @@ pub struct PodSetInfo {
     pub scheduling_gates: Vec<PodSchedulingGate>,
     #[serde(flatten)]
     #[cfg_attr(feature = "schema", schemars(skip))]
-    pub(super) unknown: Map<String, Value>,
+    pub(super) unknown: Unknown,
 }
 
+resource!(AppWrapper, "v1beta2", "appwrappers");
+
 impl AppWrapper {
-    /// The group, version and kind.
-    pub const GVK: Gvk = Gvk::of::<Self>();
-    /// The kind and its plural.
-    pub const RESOURCE: ApiResource = ApiResource::of::<Self>();
+    /// Decodes a manifest, as serde does but with an error that names the field.
+    ///
+    /// # Errors
+    ///
+    /// If a field is missing, has the wrong type or is out of range.
+    pub fn from_json(manifest: &Value) -> Result<Self, FieldError> {
+        decode(manifest, "")
+    }
 
     /// The CustomResourceDefinition. Needs the `schema` feature.
     #[cfg(feature = "schema")]
@@ -221,31 +229,6 @@ impl PodSet {
     }
 }
 
-impl k8s_openapi::Resource for AppWrapper {
-    const API_VERSION: &'static str = "workload.codeflare.dev/v1beta2";
-    const GROUP: &'static str = "workload.codeflare.dev";
-    const KIND: &'static str = "AppWrapper";
-    const VERSION: &'static str = "v1beta2";
-    const URL_PATH_SEGMENT: &'static str = "appwrappers";
-    type Scope = k8s_openapi::NamespaceResourceScope;
-}
-
-impl k8s_openapi::ListableResource for AppWrapper {
-    const LIST_KIND: &'static str = "AppWrapperList";
-}
-
-impl k8s_openapi::Metadata for AppWrapper {
-    type Ty = ObjectMeta;
-
-    fn metadata(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
-    fn metadata_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.metadata
-    }
-}
-
 impl Serialize for AppWrapper {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let has_status = !is_default(&self.status);
@@ -259,8 +242,4 @@ impl Serialize for AppWrapper {
         }
         object.end()
     }
-}
-
-pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }

@@ -11,14 +11,15 @@ use workload_core::object::{Gvk, MetaExt};
 use super::pod_sets::{checked_count, component_field, spell, within};
 use super::settings::Settings;
 use super::{AppWrapper, Component, FaultTolerance, PodSet, keys};
-use crate::template::Template;
+use crate::api::joined;
+use crate::template::{Template, check_wrapper_name, name_or_prefix};
 
 /// The most that a Kueue Workload holds.
 const MAX_POD_SETS: usize = 8;
 
 /// Everything that is wrong with an [`AppWrapper`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("AppWrapper {name:?} is invalid: {}", errors.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "))]
+#[error("AppWrapper {name:?} is invalid: {}", joined(errors))]
 #[non_exhaustive]
 pub struct InvalidAppWrapper {
     /// The wrapper's name.
@@ -45,18 +46,15 @@ impl AppWrapper {
     /// # Errors
     ///
     /// If a template is malformed, is an AppWrapper, names another namespace or repeats a name; a
-    /// pod set's path or count is wrong; there are not 1 to 8 pod sets; or the wrapper's name cannot
-    /// be used in a label or, if it has a queue, in the name of a pod set.
+    /// pod set's path or count is wrong; there are not 1 to 8 pod sets; or the wrapper's name is
+    /// missing or cannot be used in a label or, if it has a queue, in the name of a pod set.
     pub fn validate(&self) -> Result<(), InvalidAppWrapper> {
-        let name = if self.metadata.label(QUEUE_NAME).is_some() {
+        let name = if let Err(missing) = name_or_prefix(&self.metadata, "metadata.name") {
+            Some(missing)
+        } else if self.metadata.label(QUEUE_NAME).is_some() {
             unqueueable(self.name())
         } else {
-            NameRule::LabelValue.check(self.name()).err().map(|error| {
-                FieldError::invalid(
-                    "metadata.name",
-                    format!("pods are labelled with it, but {error}"),
-                )
-            })
+            check_wrapper_name(self.name()).err()
         };
         InvalidAppWrapper::check(self, name.into_iter().chain(spec_errors(self)).collect())
     }

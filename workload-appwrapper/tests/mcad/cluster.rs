@@ -2,9 +2,11 @@
 //! scenarios take turns.
 
 use serde_json::{Value, json};
-use workload_appwrapper::v1beta1::keys::{API_VERSION, NAME_LABEL};
+use workload_appwrapper::ComponentKinds;
+use workload_appwrapper::v1beta1::keys::NAME_LABEL;
 use workload_appwrapper::v1beta1::{
-    AppWrapper, CapacityReconciler, ClusterInfo, Dispatcher, Runner, ValidatingWebhook,
+    AppWrapper, AppWrapperWebhook, CapacityReconciler, ClusterInfo, DispatchReconciler,
+    LifecycleReconciler,
 };
 use workload_kube::operator::Operator;
 use workload_testkit::{
@@ -13,16 +15,17 @@ use workload_testkit::{
 };
 
 use crate::support::{
-    Edit, GPU, ITEM, MAX_REQUEUINGS, MIN_AVAILABLE, failures, job, object, pod, stage, why_queued,
-    wrapping,
+    API_VERSION, Edit, GPU, ITEM, MAX_REQUEUINGS, MIN_AVAILABLE, failures, job, object, pod, stage,
+    why_queued, wrapping,
 };
 
 fn operator() -> Operator {
+    let kinds = ComponentKinds::default().with_unlisted();
     Operator::new()
         .reconciler(CapacityReconciler::new())
-        .reconciler(Dispatcher::new())
-        .reconciler(Runner::default())
-        .webhook(ValidatingWebhook::default())
+        .reconciler(DispatchReconciler::new())
+        .reconciler(LifecycleReconciler::new(kinds.clone()))
+        .webhook(AppWrapperWebhook::validating(kinds))
 }
 
 async fn reaches(team: &Namespace, name: &str, wanted: &str) -> Result<Value> {
@@ -71,6 +74,7 @@ async fn mcad_runs_on_a_real_control_plane() -> Result<()> {
     requeues_to_the_limit_and_forces_deletion(&plane).await?;
     waits_for_quota(&plane).await?;
     fails_on_an_invalid_item_and_spares_a_namesake(&plane).await?;
+    fails_on_a_kind_that_the_operator_has_no_right_to(&plane).await?;
     refuses_what_the_user_could_not_create(&plane).await?;
     operator.stop().await
 }
@@ -197,6 +201,18 @@ async fn fails_on_an_invalid_item_and_spares_a_namesake(plane: &ControlPlane) ->
         .await?;
     assert_eq!(team.refresh(&theirs).await?, theirs);
     Ok(())
+}
+
+async fn fails_on_a_kind_that_the_operator_has_no_right_to(plane: &ControlPlane) -> Result<()> {
+    let team = plane.namespace().await?;
+    let wrapper = team
+        .create(&wrapping("keys", 8, &[object("v1", "Secret", "keys")]))
+        .await?;
+    let failed = reaches(&team, "keys", "Failed/").await?;
+    assert!(failures(&failed)[0].contains("is forbidden"), "{failed}");
+    team.delete(&wrapper).await?;
+    team.wait_until_gone(API_VERSION, "AppWrapper", "keys")
+        .await
 }
 
 async fn refuses_what_the_user_could_not_create(plane: &ControlPlane) -> Result<()> {

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use workload_appwrapper::v1beta1::Dispatcher;
+use workload_appwrapper::v1beta1::DispatchReconciler;
 use workload_appwrapper::v1beta1::keys::{
     DISPATCHER_FINALIZER, LAST_DISPATCH_ANNOTATION, LEGACY_FINALIZER, RUNNER_FINALIZER,
 };
@@ -19,7 +19,7 @@ const NO_GPU: &str = "InsufficientResources: the cluster has too little nvidia.c
 /// The dispatcher alone, with a fixed capacity.
 fn dispatcher(gpus: u32, objects: impl IntoIterator<Item = Value>) -> Simulation {
     let empty = Simulation::new()
-        .reconciler(Dispatcher::new)
+        .reconciler(DispatchReconciler::new)
         .object(cluster_info().with("status.capacity", json!({GPU: gpus})));
     objects.into_iter().fold(empty, Simulation::object)
 }
@@ -161,7 +161,7 @@ fn a_resource_that_the_cluster_lacks_has_none_available() {
 #[test]
 fn without_a_cluster_info_nothing_is_dispatched_and_the_wrapper_says_so() {
     let cluster = Simulation::new()
-        .reconciler(Dispatcher::new)
+        .reconciler(DispatchReconciler::new)
         .object(wrapper("a", 0))
         .run()
         .unwrap();

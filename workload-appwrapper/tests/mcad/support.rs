@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use workload_appwrapper::v1beta1::keys::{API_VERSION, NAME_LABEL, NAMESPACE_LABEL};
-use workload_appwrapper::v1beta1::{CapacityReconciler, Dispatcher, Runner};
+use workload_appwrapper::v1beta1::keys::{NAME_LABEL, NAMESPACE_LABEL};
+use workload_appwrapper::v1beta1::{CapacityReconciler, DispatchReconciler, LifecycleReconciler};
 use workload_core::object::Gvk;
 use workload_core::path::FieldPath;
 use workload_testkit::simulation::{Cluster, JobController, Kubelet, Object, PodFate, Simulation};
 
+pub(crate) const API_VERSION: &str = "workload.codeflare.dev/v1beta1";
 pub(crate) const WRAPPER: Gvk = Gvk::from_static(API_VERSION, "AppWrapper");
 pub(crate) const INFO: Gvk = Gvk::from_static(API_VERSION, "ClusterInfo");
 pub(crate) const POD: Gvk = Gvk::from_static("v1", "Pod");
@@ -104,8 +105,8 @@ pub(crate) fn mcad(
 ) -> Simulation {
     Simulation::new()
         .reconciler(CapacityReconciler::new)
-        .reconciler(Dispatcher::new)
-        .reconciler(Runner::default)
+        .reconciler(DispatchReconciler::new)
+        .reconciler(LifecycleReconciler::default)
         .heartbeat(INFO)
         .object(node(Kubelet::NODE, json!({GPU: gpus})))
         .object(cluster_info())

@@ -1,5 +1,6 @@
 use serde_json::{Value, json};
-use workload_appwrapper::v1beta1::ValidatingWebhook;
+use workload_appwrapper::ComponentKinds;
+use workload_appwrapper::v1beta1::AppWrapperWebhook;
 use workload_testkit::simulation::{Cluster, Simulation};
 
 use crate::support::{Edit, ITEM, get, in_team, job, pod, queued, wrapper, wrapping};
@@ -7,7 +8,7 @@ use crate::support::{Edit, ITEM, get, in_team, job, pod, queued, wrapper, wrappi
 /// A cluster that holds `stored`, where anything but a Job may be created.
 fn guarded(stored: Value) -> Cluster {
     let simulation = Simulation::new()
-        .webhook(ValidatingWebhook::default())
+        .webhook(AppWrapperWebhook::validating(ComponentKinds::default()))
         .authorizer(|query| query.resource.plural() != "jobs");
     simulation.object(stored).run().unwrap()
 }

@@ -1,9 +1,9 @@
 //! With the real Kueue manager.
 
 use serde_json::{Value, json};
-use workload_appwrapper::v1beta2::{AppWrapper, Config, WorkloadReconciler, keys};
+use workload_appwrapper::v1beta2::{AppWrapper, Config, keys};
 use workload_core::kueue::keys::PRIORITY_CLASS;
-use workload_core::kueue::{GenericJob, JobKind, JobWebhook, Options};
+use workload_core::kueue::{GenericJob, JobKind, Options};
 use workload_kube::operator::Operator;
 use workload_testkit::kueue::{self, Flavor, Integration, Kueue, Queue};
 use workload_testkit::{Behavior, Namespace, Pods};
@@ -21,16 +21,7 @@ fn lifecycle_only(namespace: &str) -> Operator {
 }
 
 fn with_our_integration(namespace: &str) -> Operator {
-    lifecycle_only(namespace)
-        .reconciler(WorkloadReconciler::new(JobKind::of(), Options::new()))
-        .webhook(JobWebhook::<AppWrapper>::defaulting(
-            JobKind::of(),
-            Options::new(),
-        ))
-        .webhook(JobWebhook::<AppWrapper>::validating(
-            JobKind::of(),
-            Options::new(),
-        ))
+    lifecycle_only(namespace).queue_jobs(JobKind::<AppWrapper>::of(), Options::new())
 }
 
 async fn until_workload(ns: &Namespace, wrapper: &str, accept: impl Fn(&Value) -> bool) -> Value {

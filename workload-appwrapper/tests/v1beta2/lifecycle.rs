@@ -139,7 +139,7 @@ async fn without_webhooks_a_bad_wrapper_fails_and_names_the_component() {
     portless["spec"] = json!({});
     let cases = [
         ("foreign", foreign, "template.metadata.namespace"),
-        ("negative", job("x", -1), "template.spec.parallelism"),
+        ("negative", job("x", -1), "template.spec.completions"),
         ("invalid", portless, "spec.ports"),
         (
             "unserved",

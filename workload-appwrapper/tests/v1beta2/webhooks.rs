@@ -1,9 +1,10 @@
-//! Both webhooks, called by a real API server.
+//! Both webhooks, mostly called by a real API server.
 
 use serde_json::{Value, json};
 use workload_appwrapper::ComponentKinds;
-use workload_appwrapper::v1beta2::{AppWrapper, Config, keys};
+use workload_appwrapper::v1beta2::{AppWrapper, AppWrapperWebhook, Config, keys};
 use workload_core::kueue::keys::QUEUE_NAME;
+use workload_testkit::simulation::Simulation;
 use workload_testkit::{Namespace, eventually};
 
 use crate::fixtures::*;
@@ -71,6 +72,23 @@ async fn a_user_may_wrap_only_what_they_may_create() {
         stored.metadata.labels.unwrap()[keys::USER_LABEL],
         "idp_trainee"
     );
+}
+
+#[test]
+fn the_access_review_is_on_unless_it_is_turned_off() {
+    for (config, accepted) in [
+        (Config::new(), false),
+        (Config::new().without_access_review(), true),
+    ] {
+        let simulation = Simulation::new()
+            .webhook(AppWrapperWebhook::validating(config))
+            .authorizer(|_| false);
+        let created = simulation
+            .run()
+            .unwrap()
+            .create(manifest(training("train").namespace("a")));
+        assert_eq!(created.is_ok(), accepted);
+    }
 }
 
 #[tokio::test]

@@ -78,9 +78,9 @@ pub(crate) fn operator(selection: Selection, kueue: KueueVersion) -> Operator {
             AppwrapperChildren => operator.reconciler(v1beta2::ChildWorkloadReconciler::new(kueue)),
             Mcad => operator
                 .reconciler(v1beta1::CapacityReconciler::new())
-                .reconciler(v1beta1::Dispatcher::new())
-                .reconciler(v1beta1::Runner::new(wrappable.clone()))
-                .webhook(v1beta1::ValidatingWebhook::new(wrappable.clone())),
+                .reconciler(v1beta1::DispatchReconciler::new())
+                .reconciler(v1beta1::LifecycleReconciler::new(wrappable.clone()))
+                .webhook(v1beta1::AppWrapperWebhook::validating(wrappable.clone())),
             Kaiwo => operator.reconciler(KaiwoReconciler::new()),
         };
     }

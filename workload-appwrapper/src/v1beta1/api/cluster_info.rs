@@ -2,10 +2,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use serde::{Deserialize, Serialize};
 #[cfg(feature = "schema")]
 use workload_core::crd::{Crd, DateTime};
-use workload_core::object::{ApiResource, null_as_default};
+use workload_core::object::null_as_default;
 use workload_core::resources::ResourceList;
 
-use super::{ApiVersion, is_default, resource};
+use super::ApiVersion;
+use crate::api::{is_default, resource};
 
 /// The capacity that MCAD may hand out. An administrator creates one; until then nothing is
 /// dispatched.
@@ -42,7 +43,7 @@ enum Kind {
     ClusterInfo,
 }
 
-resource!(ClusterInfo, "clusterinfo");
+resource!(ClusterInfo, "v1beta1", "clusterinfo");
 
 /// A list of [`ClusterInfo`]s.
 pub type ClusterInfoList = k8s_openapi::List<ClusterInfo>;

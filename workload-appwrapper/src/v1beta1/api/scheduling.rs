@@ -4,7 +4,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use workload_core::object::null_as_default;
 
-use super::{Unknown, is_default};
+use crate::api::{Unknown, is_default};
 
 /// When a wrapper counts as healthy, and what happens when it does not.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use workload_core::crd::DateTime;
 use workload_core::object::{Conditions, null_as_default};
 
-use super::is_default;
+use crate::api::is_default;
 
 /// How far a wrapper has come.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

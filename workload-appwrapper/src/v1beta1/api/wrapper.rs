@@ -5,10 +5,11 @@ use serde_json::Value;
 use workload_core::admission::FieldError;
 #[cfg(feature = "schema")]
 use workload_core::crd::{AnyObject, Crd};
-use workload_core::object::{ApiResource, null_as_default};
+use workload_core::object::null_as_default;
 use workload_core::resources::{Quantity, ResourceList};
 
-use super::{ApiVersion, AppWrapperStatus, SchedulingSpec, Unknown, is_default, resource};
+use super::{ApiVersion, AppWrapperStatus, SchedulingSpec};
+use crate::api::{Unknown, decode, is_default, resource};
 
 /// Objects that MCAD queues, creates and deletes as one unit.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -47,7 +48,7 @@ enum Kind {
     AppWrapper,
 }
 
-resource!(AppWrapper, "appwrappers");
+resource!(AppWrapper, "v1beta1", "appwrappers");
 
 /// A list of [`AppWrapper`]s.
 pub type AppWrapperList = k8s_openapi::List<AppWrapper>;
@@ -67,8 +68,7 @@ impl AppWrapper {
     ///
     /// If it is of another kind or version, or a field has the wrong type or is out of range.
     pub fn from_json(manifest: &Value) -> Result<Self, FieldError> {
-        serde_path_to_error::deserialize(manifest)
-            .map_err(|error| FieldError::invalid(error.path().to_string(), error.inner()))
+        decode(manifest, "")
     }
 
     /// The CustomResourceDefinition. It has the same name as v1beta2's, so a cluster holds only one.

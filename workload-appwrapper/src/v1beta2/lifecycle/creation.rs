@@ -6,14 +6,13 @@ use serde_json::Value;
 use workload_core::admission::FieldError;
 use workload_core::kueue::{self, keys::QUEUE_NAME};
 use workload_core::object::{Condition, ConditionStatus, Gvk, ObjectRef};
-use workload_core::reconcile::{ApiErrorKind, FailedWrite, Plan, Scope, Write};
+use workload_core::reconcile::{FailedWrite, Plan, Write};
 use workload_core::resources::PodRequests;
 
 use super::progress::{Progress, Retry};
 use super::removal::DELETED;
-use crate::access::cluster_scoped;
-use crate::components::Presence;
-use crate::teardown::after;
+use crate::cluster::after;
+use crate::components::{Presence, is_hopeless};
 use crate::template::Template;
 use crate::v1beta2::ConditionType::ResourcesDeployed;
 use crate::v1beta2::pod_sets::within;
@@ -128,20 +127,9 @@ impl Progress<'_> {
     ) -> Result<Value, FieldError> {
         let (wrapper, config) = (&self.seen.wrapper, &self.reconciler.config);
         let template = Template::parse(&component.template, "template", wrapper.namespace())?;
-        let gvk = template.gvk();
-        let objection = config
-            .kinds
-            .objection(gvk)
-            .or(match self.seen.scopes.get(position) {
-                Some(Some(Scope::Namespaced)) => None,
-                Some(Some(Scope::Cluster)) => Some(cluster_scoped(gvk)),
-                Some(None) | None => {
-                    Some(format!("the cluster does not serve {gvk}; install its CRD"))
-                }
-            });
-        if let Some(objection) = objection {
-            self.mark(position, false, ERRORED, &objection);
-            return Err(FieldError::forbidden("template", objection));
+        if let Some(Some(obstacle)) = self.seen.obstacles.get(position) {
+            self.mark(position, false, ERRORED, obstacle);
+            return Err(FieldError::forbidden("template", obstacle));
         }
 
         let mut labels = vec![(keys::OWNER_LABEL, wrapper.name())];
@@ -173,10 +161,7 @@ impl Progress<'_> {
             self.mark(position, false, ERRORED, &failed.error.message);
         }
         let allowance = self.settings.tolerance.admission_grace_period;
-        if matches!(
-            failed.error.kind,
-            ApiErrorKind::Invalid | ApiErrorKind::KindNotServed
-        ) {
+        if is_hopeless(failed.error.kind) {
             self.fail(Retry::Never, "CreateFailed", &message);
         } else if self.has_passed(allowance, self.since(ResourcesDeployed)) {
             self.fail(Retry::Counted, "CreateFailed", &message);

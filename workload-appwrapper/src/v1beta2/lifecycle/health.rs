@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use k8s_openapi::jiff::Timestamp;
 use workload_core::object::{Gvk, MetaExt};
 use workload_core::reconcile::Observed;
 
 use super::Unconfirmed;
 use super::progress::{Progress, Retry};
-use super::views::{Pod, PodPhase};
-use crate::teardown::after;
+use super::views::Pod;
+use crate::cluster::{PodPhase, after};
 use crate::v1beta2::ConditionType::{PodsReady, QuotaReserved, ResourcesDeployed, Unhealthy};
 use crate::v1beta2::Phase;
 
@@ -177,15 +178,23 @@ impl<'a> Progress<'a> {
         } else {
             tolerance.admission_grace_period
         };
-        // The replacement of a pod that is lost late in a run gets as long as the first had.
-        if self.has_passed(
-            allowance,
-            self.since(ResourcesDeployed).max(self.since(PodsReady)),
-        ) {
+        if self.has_passed(allowance, self.waiting_since()) {
             let message = format!(
                 "Of {expected} expected pods, {pending} are pending, {running} running and {succeeded} succeeded"
             );
             self.fail(Retry::Counted, "InsufficientPodsReady", &message);
         }
+    }
+
+    /// Since when pods have been awaited: the operator's own delay in creating the objects is not
+    /// held against them, and the replacement of a pod lost late in a run gets as long as the first.
+    fn waiting_since(&self) -> Timestamp {
+        let components = self.status.component_status.iter();
+        components
+            .filter_map(|status| status.conditions.get(ResourcesDeployed.as_str())?.since())
+            .fold(
+                self.since(ResourcesDeployed).max(self.since(PodsReady)),
+                Ord::max,
+            )
     }
 }

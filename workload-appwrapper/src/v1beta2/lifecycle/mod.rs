@@ -13,20 +13,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use workload_core::object::{ApiResource, Gvk, MetaExt, MetadataOnly};
+use workload_core::object::{Gvk, MetaExt, MetadataOnly};
 use workload_core::reconcile::{
-    ApiErrorKind, Declaration, FailedWrite, Index, Key, Observed, Permission, Plan, ReadError,
-    Reader, ReconcileError, Reconciler, Scope, Selector, Verb, Watch, async_trait,
+    Declaration, FailedWrite, Index, Key, Observed, Plan, ReadError, Reader, ReconcileError,
+    Reconciler, Selector, Verb, Watch, async_trait,
 };
 
 use self::progress::Progress;
 pub(super) use self::views::Cached;
 use self::views::Pod;
 use super::{AppWrapper, ComponentStatus, ConditionType, Config, Phase, keys};
-use crate::components::{ComponentWatches, Presence};
-use crate::teardown::{self, PODS};
+use crate::cluster::{NODES, PODS};
+use crate::components::{Components, Presence};
 
-const NODES: ApiResource = ApiResource::from_static("v1", "Node", "nodes");
 /// The pods of a large job change together, and one pass can judge them all.
 const POD_BURST: Duration = Duration::from_millis(50);
 
@@ -47,7 +46,7 @@ pub struct LifecycleReconciler {
     config: Config,
     wrappers: Watch<Cached>,
     pods: Watch<Pod>,
-    components: ComponentWatches,
+    components: Components,
     /// One for each rule of node health.
     nodes: Vec<Watch<MetadataOnly>>,
 }
@@ -58,8 +57,8 @@ pub struct Snapshot {
     wrapper: Arc<Observed<Cached>>,
     /// Who has the name of each entry of `status.componentStatus`.
     components: Vec<Presence>,
-    /// While objects are being created, the scope of each one's kind if that is served.
-    scopes: Vec<Option<Scope>>,
+    /// While objects are being created, why each one's kind cannot be.
+    obstacles: Vec<Option<String>>,
     failed_creation: Option<FailedWrite>,
     pods: Vec<Arc<Observed<Pod>>>,
     /// A node that a running pod has to leave.
@@ -82,7 +81,7 @@ impl LifecycleReconciler {
             pods: Watch::new(PODS)
                 .selecting(labelled(keys::OWNER_LABEL))
                 .coalescing(POD_BURST),
-            components: ComponentWatches::new(&config.kinds, keys::OWNER_LABEL),
+            components: Components::new(config.kinds.clone(), keys::OWNER_LABEL),
             nodes: nodes
                 .map(|rule| Watch::new(NODES).selecting(labelled(&rule.label)))
                 .collect(),
@@ -101,26 +100,36 @@ impl LifecycleReconciler {
         cluster: &Reader<'_>,
     ) -> Result<(), ReadError> {
         let wrapper = &seen.wrapper;
-        seen.components.clear();
         for status in &wrapper.status.component_status {
             seen.components
-                .push(self.find(wrapper, status, seen.live, cluster).await?);
+                .push(self.find(wrapper, status, cluster).await?);
         }
-        seen.pods = if seen.live {
-            let selector = Selector::all().equals(keys::OWNER_LABEL, wrapper.name());
-            let pods = cluster
-                .list_live(PODS.gvk(), wrapper.namespace(), &selector)
-                .await?;
-            pods.into_iter().map(Arc::new).collect()
-        } else {
-            cluster.lookup(
-                &self.pods,
-                &PODS_BY_WRAPPER,
-                wrapper.namespace(),
-                wrapper.name(),
-            )?
-        };
+        seen.pods = cluster.lookup(
+            &self.pods,
+            &PODS_BY_WRAPPER,
+            wrapper.namespace(),
+            wrapper.name(),
+        )?;
         seen.unhealthy_node = self.unhealthy_node(&seen.pods, cluster)?;
+        Ok(())
+    }
+
+    /// Reads again from the API server what may have come from a cache.
+    async fn confirm(&self, seen: &mut Snapshot, cluster: &Reader<'_>) -> Result<(), ReadError> {
+        let wrapper = &seen.wrapper;
+        for presence in &mut seen.components {
+            if let Some(cached) = presence.owned() {
+                *presence =
+                    Presence::read_live(&cached.pinned().object, wrapper.uid(), cluster).await?;
+            }
+        }
+        let selector = Selector::all().equals(keys::OWNER_LABEL, wrapper.name());
+        let pods = cluster
+            .list_live(PODS.gvk(), wrapper.namespace(), &selector)
+            .await?;
+        seen.pods = pods.into_iter().map(Arc::new).collect();
+        seen.unhealthy_node = self.unhealthy_node(&seen.pods, cluster)?;
+        seen.live = true;
         Ok(())
     }
 
@@ -128,22 +137,14 @@ impl LifecycleReconciler {
         &self,
         wrapper: &Observed<Cached>,
         status: &ComponentStatus,
-        live: bool,
         cluster: &Reader<'_>,
     ) -> Result<Presence, ReadError> {
         let Some(object) = creation::attempted(status, wrapper.namespace()) else {
             return Ok(Presence::Absent);
         };
-        let found = if live {
-            Presence::read_live(&object, wrapper.uid(), cluster).await
-        } else {
-            self.components.find(&object, wrapper.uid(), cluster).await
-        };
-        match found {
-            // An unlisted kind that the operator has no right to must not hold the wrapper for ever.
-            Err(ReadError::Api(error))
-                if error.kind == ApiErrorKind::Forbidden
-                    && !self.components.covers(&object.gvk)
+        match self.components.find(&object, wrapper.uid(), cluster).await {
+            Err(error)
+                if self.components.is_out_of_reach(&object.gvk, &error)
                     && !creation::is_created(status) =>
             {
                 Ok(Presence::Absent)
@@ -216,12 +217,8 @@ impl Reconciler for LifecycleReconciler {
         let declaration = Declaration::new("appwrapper")
             .watch(&self.wrappers, |wrapper| vec![wrapper.key()])
             .watch(&self.pods, wrapper_key)
-            .index(&self.pods, &PODS_BY_WRAPPER)
-            .permit(Permission::new(&AppWrapper::RESOURCE, [Verb::Patch]))
-            .permit(Permission::status(&AppWrapper::RESOURCE))
-            .permit(Permission::finalizers(&AppWrapper::RESOURCE))
-            .permit(teardown::permission());
-        self.watch_nodes(self.components.declare(declaration))
+            .index(&self.pods, &PODS_BY_WRAPPER);
+        self.watch_nodes(self.components.declare(declaration, &AppWrapper::RESOURCE))
     }
 
     async fn observe(
@@ -248,16 +245,14 @@ impl Reconciler for LifecycleReconciler {
                 .filter(|failed| failed.verb == Verb::Create);
             seen.failed_creation = failed.cloned();
             for component in &wrapper.spec.components {
-                let gvk = Gvk::of_json(&component.template);
-                let served = match gvk.filter(|gvk| self.config.kinds.objection(gvk).is_none()) {
-                    Some(gvk) => cluster.discover(&gvk).await?,
-                    None => None,
-                };
-                seen.scopes.push(served.map(|served| served.scope));
+                seen.obstacles
+                    .push(match Gvk::of_json(&component.template) {
+                        Some(gvk) => self.components.obstacle(&gvk, cluster).await?,
+                        None => None,
+                    });
             }
         } else if self.step(&seen, cluster.now()).is_err() {
-            seen.live = true;
-            self.read_deployed(&mut seen, cluster).await?;
+            self.confirm(&mut seen, cluster).await?;
         }
         Ok(Some(seen))
     }
@@ -278,7 +273,7 @@ impl Snapshot {
         Self {
             wrapper,
             components: Vec::new(),
-            scopes: Vec::new(),
+            obstacles: Vec::new(),
             failed_creation: None,
             pods: Vec::new(),
             unhealthy_node: None,

@@ -1,11 +1,11 @@
 //! What is done in each phase, and which phase comes next.
 
-use serde_json::json;
 use workload_core::object::MetaExt;
-use workload_core::reconcile::{Plan, Write};
+use workload_core::reconcile::Plan;
 
 use super::Unconfirmed;
 use super::progress::{Progress, Retry};
+use crate::cluster::set_finalizers;
 use crate::v1beta2::ConditionType::{
     DeletingResources, PodsReady, QuotaReserved, ResourcesDeployed, Unhealthy,
 };
@@ -172,7 +172,6 @@ impl Progress<'_> {
     }
 
     fn set_finalizers(&mut self, finalizers: &[String]) {
-        let patch = json!({"metadata": {"finalizers": finalizers}});
-        self.then(Plan::new().then(Write::patch(self.seen.wrapper.pinned(), patch)));
+        self.then(Plan::new().then(set_finalizers(self.seen.wrapper.pinned(), finalizers)));
     }
 }

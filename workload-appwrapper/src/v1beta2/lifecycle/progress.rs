@@ -8,7 +8,7 @@ use workload_core::object::{Condition, merge_patch};
 use workload_core::reconcile::{Event, Plan, Write};
 
 use super::{LifecycleReconciler, Snapshot};
-use crate::teardown::after;
+use crate::cluster::after;
 use crate::v1beta2::settings::Settings;
 use crate::v1beta2::{AppWrapperStatus, ConditionType, Phase};
 

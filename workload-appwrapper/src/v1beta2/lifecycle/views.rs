@@ -7,6 +7,7 @@ use serde::Deserialize;
 use workload_core::object::{MetaExt, lean_metadata};
 use workload_core::resources::ResourceList;
 
+use crate::cluster::PodPhase;
 use crate::v1beta2::{AppWrapper, keys};
 
 /// A wrapper without its `managedFields`.
@@ -75,17 +76,6 @@ struct Resources {
 pub(super) struct PodStatus {
     pub(super) phase: PodPhase,
     container_statuses: Vec<ContainerStatus>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-pub(super) enum PodPhase {
-    #[default]
-    Pending,
-    Running,
-    Succeeded,
-    Failed,
-    #[serde(other)]
-    Unknown,
 }
 
 #[derive(Debug, Default, Deserialize)]

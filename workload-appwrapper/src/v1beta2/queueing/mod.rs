@@ -11,6 +11,7 @@ use workload_core::kueue::{self, Completion, GenericJob, JobError, JobKind, JobR
 
 use super::pod_sets::{checked_count, within};
 use super::{AppWrapper, ConditionType, Phase, PodSet, PodSetInfo, keys};
+use crate::template::name_or_prefix;
 
 /// Makes a Workload for each AppWrapper, and suspends and resumes the wrapper as Kueue decides.
 /// Run it only where Kueue's own AppWrapper integration is off.
@@ -36,6 +37,9 @@ impl GenericJob for AppWrapper {
 
     fn pod_sets(&self) -> Result<Vec<kueue::PodSet>, JobError> {
         let pod_sets = self.component_pod_sets().map_err(invalid)?;
+        // Before it is stored, a wrapper may have only the start of its name.
+        let stem = name_or_prefix(&self.metadata, "metadata.name").map_err(invalid)?;
+        let stem = stem.trim_end_matches('-');
         let mut all = Vec::new();
         for (position, (component, pod_sets)) in
             self.spec.components.iter().zip(pod_sets).enumerate()
@@ -44,7 +48,7 @@ impl GenericJob for AppWrapper {
             for (index, pod_set) in pod_sets.iter().enumerate() {
                 let (_, template) = component.resolve(pod_set, index).map_err(located)?;
                 let count = checked_count(pod_set, index).map_err(located)?;
-                let name = format!("{}-{}", self.name(), all.len()).to_lowercase();
+                let name = format!("{stem}-{}", all.len()).to_lowercase();
                 let queued = kueue::PodSet::new(name, count, &reduced::template(template))
                     .map_err(|error| located(FieldError::invalid(&pod_set.path, error)))?;
                 all.push(queued.with_indexing(&indexing(pod_set)));

@@ -34,6 +34,21 @@ fn pod_sets_are_numbered_over_all_components() {
 }
 
 #[test]
+fn a_wrapper_needs_a_name_or_the_start_of_one() {
+    let mut wrapper = two_jobs();
+    wrapper.metadata.name = Some(String::new());
+    assert_eq!(
+        wrapper.validate().unwrap_err().errors[0].field,
+        "metadata.name"
+    );
+    assert!(wrapper.pod_sets().is_err());
+
+    wrapper.metadata.generate_name = Some("sweep-".to_owned());
+    wrapper.validate().unwrap();
+    assert_eq!(wrapper.pod_sets().unwrap()[0].name, "sweep-0");
+}
+
+#[test]
 fn each_component_gets_its_own_info_and_restoring_removes_them() {
     let mut original = two_jobs();
     original.suspend();

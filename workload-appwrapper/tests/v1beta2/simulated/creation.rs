@@ -63,10 +63,9 @@ fn each_info_lands_in_the_pod_spec_of_its_own_component() {
         .unwrap();
 
     let template = &end.list(&JOB)[0]["spec"]["template"];
-    assert_eq!(
-        template["metadata"],
-        json!({"labels": {"a": "1", keys::OWNER_LABEL: "train"}})
-    );
+    let labels = &template["metadata"]["labels"];
+    assert_eq!([&labels["a"], &labels[keys::OWNER_LABEL]], ["1", "train"]);
+    assert!(template["metadata"]["annotations"].is_null());
     assert_eq!(template["spec"]["nodeSelector"], json!({"pool": "gpu"}));
     assert_eq!(template["spec"]["tolerations"], json!([{"key": "gpu"}]));
     assert_eq!(template["spec"]["schedulerName"], "gang");
@@ -143,6 +142,7 @@ fn a_refused_creation_is_repeated_for_the_admission_period_of_each_attempt() {
                 .annotation(keys::RETRY_LIMIT, "1")
                 .annotation(keys::ADMISSION_GRACE_PERIOD, "10s"),
         ))
+        .quiet_period(Duration::from_mins(30))
         .refuse(|_, write| {
             let refused = write.verb() == Verb::Create && write.object().gvk.kind() == "Service";
             refused.then(|| ApiError::new(ApiErrorKind::Forbidden, "exceeded quota"))

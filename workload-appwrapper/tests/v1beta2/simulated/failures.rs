@@ -53,7 +53,8 @@ fn pods_have_the_admission_period_to_appear_and_the_warm_up_period_to_run() {
                 .component(&object)
                 .annotation(keys::RETRY_LIMIT, "0"),
         );
-        let end = settle(&cluster(all_pods(PodFate::Unschedulable)).actor(user));
+        let end =
+            settle(&cluster_with(Config::new(), all_pods(PodFate::Unschedulable)).actor(user));
         assert_eq!(outcome(&end), json!(["Failed", 0, "InsufficientPodsReady"]));
         assert_eq!(entered(&end, "Failed"), [deadline]);
     }
@@ -87,7 +88,10 @@ fn a_pod_that_is_being_deleted_is_not_running_and_its_replacement_gets_time() {
         .then("delete a pod", |cluster| {
             cluster.delete(&cluster.list(&POD)[0])
         });
-    let end = cluster(kubelet).actor(user).run().unwrap();
+    let end = cluster_with(Config::new(), kubelet)
+        .actor(user)
+        .run()
+        .unwrap();
     assert_eq!(
         times(&end, |change| change.ceased(|o| o.is_true("PodsReady"))),
         [400]

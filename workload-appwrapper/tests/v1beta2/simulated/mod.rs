@@ -8,7 +8,9 @@ mod removal;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use workload_appwrapper::v1beta2::{AppWrapper, Builder, Config, LifecycleReconciler, keys};
+use workload_appwrapper::v1beta2::{
+    AppWrapper, Builder, Config, FaultTolerance, LifecycleReconciler, keys,
+};
 use workload_core::object::Gvk;
 use workload_testkit::simulation::{
     Change, Cluster, JobController, Kubelet, Object, PodFate, Script, Simulation,
@@ -60,16 +62,25 @@ fn cluster_with(config: Config, kubelet: Kubelet) -> Simulation {
                     w.is_true("QuotaReserved")
                 ])
             });
-            let kinds: Vec<_> = cluster
+            let mut kinds: Vec<_> = cluster
                 .objects()
                 .map(|object| object.gvk().kind())
                 .collect();
+            kinds.sort_unstable();
             json!([statuses.collect::<Value>(), kinds])
         })
 }
 
+/// A run of outages can last for minutes, and would then rightly cost a retry under the defaults.
+fn patient() -> Config {
+    let mut tolerance = FaultTolerance::default();
+    tolerance.admission_grace_period = Duration::from_hours(1);
+    tolerance.warmup_grace_period = Duration::from_hours(1);
+    Config::new().fault_tolerance(tolerance).unwrap()
+}
+
 fn cluster(kubelet: Kubelet) -> Simulation {
-    cluster_with(Config::new(), kubelet)
+    cluster_with(patient(), kubelet)
 }
 
 fn submit(wrapper: Builder) -> Script {

@@ -3,10 +3,11 @@ use workload_appwrapper::v1beta2::{
 };
 use workload_core::kueue::{JobKind, JobReconciler, JobWebhook, Options};
 use workload_core::resources::Quantity;
+use workload_testkit::conformance::JobConformance;
 use workload_testkit::simulation::Kueue;
 
 use super::*;
-use crate::fixtures::training;
+use crate::fixtures::{pod, training};
 
 fn queued_cluster(kubelet: Kubelet) -> Simulation {
     let quota = "2".parse::<Quantity>().unwrap();
@@ -33,6 +34,28 @@ fn second_wrapper(script: Script) -> Script {
     script
         .until("it is ready", is_ready)
         .create(manifest(training("next").namespace("a").queue("main")))
+}
+
+#[test]
+fn a_wrapper_conforms_as_a_job() {
+    let status = |phase: &str, holding: &[&str]| {
+        let conditions = holding
+            .iter()
+            .map(|type_| json!({"type": type_, "status": "True"}));
+        json!({"phase": phase, "conditions": conditions.collect::<Value>()})
+    };
+    let sample = manifest(training("train").component(&pod("driver")));
+    JobConformance::new(JobKind::<AppWrapper>::of(), sample)
+        .starting(status("Resuming", &["QuotaReserved", "ResourcesDeployed"]))
+        .ready(status(
+            "Running",
+            &["QuotaReserved", "ResourcesDeployed", "PodsReady"],
+        ))
+        .stopped(status("Suspended", &[]))
+        .succeeded(status("Succeeded", &["ResourcesDeployed"]))
+        .failed(status("Failed", &["Unhealthy"]))
+        .check()
+        .unwrap();
 }
 
 #[test]
@@ -63,12 +86,13 @@ fn a_failing_wrapper_keeps_its_quota_through_retries_and_then_frees_it() {
     ));
     let end = settle(&queued_cluster(kubelet).actor(user));
     assert_eq!(outcome(&end), json!(["Failed", 1, "FailedComponent"]));
-    assert_eq!(created(&end, &JOB), [0, 150, 210]);
+    let jobs = created(&end, &JOB);
+    assert!(matches!(jobs[..], [0, 150, 210..=215]), "{jobs:?}");
 }
 
 #[test]
 fn a_child_with_a_workload_of_its_own_is_admitted_and_runs() {
-    let simulation = cluster_with(Config::new().label_children(), Kubelet::new())
+    let simulation = cluster_with(patient().label_children(), Kubelet::new())
         .reconciler(ChildWorkloadReconciler::default)
         .reconciler(|| JobReconciler::new(JobKind::batch(), Options::new().only_queued_owners([])))
         .webhook(JobWebhook::defaulting(

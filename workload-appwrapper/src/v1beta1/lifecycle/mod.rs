@@ -9,19 +9,21 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use workload_core::object::MetadataOnly;
 use workload_core::reconcile::{
-    Declaration, Event, Key, Observed, Permission, Plan, ReadError, Reader, ReconcileError,
-    Reconciler, Verb, async_trait,
+    Declaration, Event, Key, Observed, Plan, ReadError, Reader, ReconcileError, Reconciler,
+    async_trait,
 };
 
 use super::keys::{LEGACY_FINALIZER, NAME_LABEL, RUNNER_FINALIZER};
-use super::wrapper::{self, Move, Wrapper, set_finalizers};
+use super::wrapper::{self, Move, Wrapper};
 use super::{AppWrapper, State, Step, pods};
 use crate::ComponentKinds;
-use crate::components::ComponentWatches;
-use crate::teardown;
+use crate::cluster::{after, set_finalizers};
+use crate::components::Components;
+use crate::teardown::Teardown;
 use health::Health;
 use objects::{Creation, Objects, Remains};
 
+/// What the transition log calls this reconciler.
 const NAME: &str = "Runner";
 const POD_BURST: Duration = Duration::from_millis(250);
 
@@ -30,29 +32,29 @@ const POD_BURST: Duration = Duration::from_millis(250);
 ///
 /// It marks what it creates with an owner reference, and never adopts or deletes anything else.
 #[derive(Debug)]
-pub struct Runner {
+#[doc(alias = "Runner")]
+pub struct LifecycleReconciler {
     objects: Objects,
 }
 
-impl Runner {
-    /// A runner that creates objects of these `kinds`, and declares the rights to do so.
+impl LifecycleReconciler {
+    /// A reconciler that creates objects of these `kinds`, and declares the rights to do so.
     pub fn new(kinds: ComponentKinds) -> Self {
-        let watches = ComponentWatches::new(&kinds, NAME_LABEL);
         Self {
-            objects: Objects { kinds, watches },
+            objects: Objects(Components::new(kinds, NAME_LABEL)),
         }
     }
 }
 
-impl Default for Runner {
+impl Default for LifecycleReconciler {
     fn default() -> Self {
         Self::new(ComponentKinds::default())
     }
 }
 
-/// What [`Runner`] decides on.
+/// What [`LifecycleReconciler`] decides on.
 #[derive(Debug)]
-pub struct RunnerSnapshot {
+pub struct Snapshot {
     wrapper: Arc<Observed<Wrapper>>,
     stage: Stage,
 }
@@ -66,8 +68,8 @@ enum Stage {
 }
 
 #[async_trait]
-impl Reconciler for Runner {
-    type Snapshot = Option<RunnerSnapshot>;
+impl Reconciler for LifecycleReconciler {
+    type Snapshot = Option<Snapshot>;
 
     fn declare(&self) -> Declaration {
         let declaration = Declaration::new("mcad-runner")
@@ -81,12 +83,8 @@ impl Reconciler for Runner {
                     .filter_map(pods::wrapper_key)
                     .collect()
             })
-            .index(&pods::watch(), &pods::BY_WRAPPER)
-            .permit(Permission::new(&AppWrapper::RESOURCE, [Verb::Patch]))
-            .permit(Permission::status(&AppWrapper::RESOURCE))
-            .permit(Permission::finalizers(&AppWrapper::RESOURCE))
-            .permit(teardown::permission());
-        self.objects.watches.declare(declaration)
+            .index(&pods::watch(), &pods::BY_WRAPPER);
+        self.objects.0.declare(declaration, &AppWrapper::RESOURCE)
     }
 
     async fn observe(&self, key: &Key, cluster: &Reader<'_>) -> Result<Self::Snapshot, ReadError> {
@@ -114,11 +112,11 @@ impl Reconciler for Runner {
             }
             _ => return Ok(None),
         };
-        Ok(Some(RunnerSnapshot { wrapper, stage }))
+        Ok(Some(Snapshot { wrapper, stage }))
     }
 
     fn decide(&self, seen: &Self::Snapshot, now: Timestamp) -> Result<Plan, ReconcileError> {
-        let Some(RunnerSnapshot { wrapper, stage }) = seen else {
+        let Some(Snapshot { wrapper, stage }) = seen else {
             return Ok(Plan::new());
         };
         Ok(match stage {
@@ -141,7 +139,7 @@ fn is_held(wrapper: &Wrapper) -> bool {
 fn startup_deadline(wrapper: &Wrapper) -> Timestamp {
     let dispatched = wrapper.status.dispatch_timestamp.as_ref();
     dispatched.map_or(Timestamp::MIN, |time| {
-        teardown::after(time.0, wrapper.scheduling.startup_time())
+        after(time.0, wrapper.scheduling.startup_time())
     })
 }
 
@@ -186,12 +184,12 @@ fn delete(wrapper: &Observed<Wrapper>, remains: &Remains, now: Timestamp) -> Pla
         .pods
         .iter()
         .map(|pod: &Observed<MetadataOnly>| (pod.pinned(), &pod.metadata));
-    let rest = teardown::Teardown::new(wrapper.uid(), &remains.items).with_pods(pods);
+    let rest = Teardown::new(wrapper.uid(), &remains.items).with_pods(pods);
     rest.step(since, wrapper.scheduling.force_deletion_time(), now)
         .unwrap_or_else(|| {
             Plan::new().then(if wrapper.is_deleting() {
                 set_finalizers(
-                    wrapper,
+                    wrapper.pinned(),
                     &wrapper.finalizers_without(&[RUNNER_FINALIZER, LEGACY_FINALIZER]),
                 )
             } else {

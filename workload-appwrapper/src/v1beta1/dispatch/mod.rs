@@ -14,10 +14,12 @@ use workload_core::reconcile::{
 };
 
 use super::keys::{DISPATCHER_FINALIZER, LEGACY_FINALIZER, RUNNER_FINALIZER};
-use super::wrapper::{self, Move, Wrapper, queued_condition, set_finalizers};
+use super::wrapper::{self, Move, Wrapper, queued_condition};
 use super::{AppWrapper, ClusterInfo, QueuedReason, State, Step, pods};
+use crate::cluster::set_finalizers;
 use round::Round;
 
+/// What the transition log calls this reconciler.
 const NAME: &str = "Dispatcher";
 /// A round looks at every wrapper, so a burst of events should cost only one.
 const WRAPPER_BURST: Duration = Duration::from_millis(100);
@@ -27,26 +29,27 @@ const USAGE_BURST: Duration = Duration::from_secs(1);
 /// namespace's quotas.
 ///
 /// It needs a [`CapacityReconciler`](super::CapacityReconciler) to tell it the capacity and a
-/// [`Runner`](super::Runner) to run what it dispatches.
+/// [`LifecycleReconciler`](super::LifecycleReconciler) to run what it dispatches.
 #[derive(Clone, Debug, Default)]
+#[doc(alias = "Dispatcher")]
 #[non_exhaustive]
-pub struct Dispatcher;
+pub struct DispatchReconciler;
 
-impl Dispatcher {
-    /// The dispatcher. It has no settings.
+impl DispatchReconciler {
+    /// The reconciler. It has no settings.
     pub fn new() -> Self {
         Self
     }
 
     /// The key that stands for a round over the whole queue. All other keys name a wrapper.
-    pub fn round_key() -> Key {
+    fn round_key() -> Key {
         Key::new("", "queue").tagged("round")
     }
 }
 
-/// What [`Dispatcher`] decides on.
+/// What [`DispatchReconciler`] decides on.
 #[derive(Debug)]
-pub struct DispatcherSnapshot(Subject);
+pub struct Snapshot(Subject);
 
 #[derive(Debug)]
 enum Subject {
@@ -55,8 +58,8 @@ enum Subject {
 }
 
 #[async_trait]
-impl Reconciler for Dispatcher {
-    type Snapshot = DispatcherSnapshot;
+impl Reconciler for DispatchReconciler {
+    type Snapshot = Snapshot;
 
     fn declare(&self) -> Declaration {
         let round_if = |due: bool| Vec::from_iter(due.then(Self::round_key));
@@ -80,7 +83,7 @@ impl Reconciler for Dispatcher {
     }
 
     async fn observe(&self, key: &Key, cluster: &Reader<'_>) -> Result<Self::Snapshot, ReadError> {
-        Ok(DispatcherSnapshot(if *key == Self::round_key() {
+        Ok(Snapshot(if *key == Self::round_key() {
             Subject::Queue(Round::observe(cluster).await?)
         } else {
             Subject::Wrapper(cluster.get(&wrapper::watch(), key.namespace(), key.name())?)
@@ -115,7 +118,7 @@ fn hold(wrapper: &Observed<Wrapper>) -> Plan {
     );
     let is_due = wanted != wrapper.finalizers && !matches!(wrapper.status.state, State::Other(_));
     is_due
-        .then(|| set_finalizers(wrapper, &wanted))
+        .then(|| set_finalizers(wrapper.pinned(), &wanted))
         .into_iter()
         .collect()
 }
@@ -127,7 +130,7 @@ fn release(wrapper: &Observed<Wrapper>) -> Plan {
         && !wrapper.has_finalizer(LEGACY_FINALIZER);
     let write = is_due.then(|| {
         set_finalizers(
-            wrapper,
+            wrapper.pinned(),
             &wrapper.finalizers_without(&[DISPATCHER_FINALIZER]),
         )
     });

@@ -15,7 +15,7 @@ use workload_core::resources::ResourceList;
 use super::NAME;
 use super::ledger::{Ledger, newest_version};
 use super::quota::{self, Quota, Rooms};
-use crate::teardown::after;
+use crate::cluster::after;
 use crate::v1beta1::demand::{Demand, add, deduct};
 use crate::v1beta1::pods::{self, Pods};
 use crate::v1beta1::wrapper::{self, Move, Wrapper, queued_condition};
@@ -72,7 +72,7 @@ impl Round {
             return Ok(round);
         }
         let live = cluster
-            .list_live(AppWrapper::RESOURCE.gvk(), "", &Selector::all())
+            .list_live(&AppWrapper::GVK, "", &Selector::all())
             .await?;
         Self::of(
             info,

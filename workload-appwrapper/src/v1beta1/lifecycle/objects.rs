@@ -5,24 +5,20 @@ use serde_json::Value;
 use workload_core::admission::FieldError;
 use workload_core::object::{MetadataOnly, ObjectRef};
 use workload_core::reconcile::{
-    ApiErrorKind, FailedWrite, Observed, Plan, ReadError, Reader, Scope, Selector, Verb, Write,
+    ApiErrorKind, FailedWrite, Observed, Plan, ReadError, Reader, Selector, Verb, Write,
 };
 
 use super::{NAME, Severity, fail, startup_deadline};
-use crate::components::{ComponentWatches, Presence};
-use crate::teardown::PODS;
-use crate::template::Template;
+use crate::cluster::PODS;
+use crate::components::{Components, Presence, is_hopeless};
+use crate::template::{Template, check_wrapper_name};
 use crate::v1beta1::items::{self, template_field};
 use crate::v1beta1::keys::{NAME_LABEL, NAMESPACE_LABEL};
 use crate::v1beta1::wrapper::{Item, Move, Wrapper};
 use crate::v1beta1::{State, Step};
-use crate::{ComponentKinds, access};
 
 #[derive(Debug)]
-pub(super) struct Objects {
-    pub(super) kinds: ComponentKinds,
-    pub(super) watches: ComponentWatches,
-}
+pub(super) struct Objects(pub(super) Components);
 
 #[derive(Debug)]
 pub(super) enum Creation {
@@ -48,7 +44,7 @@ impl Objects {
         cluster: &Reader<'_>,
     ) -> Result<Creation, ReadError> {
         let (name, namespace) = (wrapper.name(), wrapper.namespace());
-        if let Some(error) = items::check_name(name)
+        if let Some(error) = check_wrapper_name(name)
             .err()
             .or(wrapper.demand.clone().err())
         {
@@ -64,15 +60,21 @@ impl Objects {
                 Err(error) => return Ok(Creation::Impossible(error)),
             };
             // A cache may still hold the object of the last attempt.
-            match Presence::read_live(&address, wrapper.uid(), cluster).await? {
+            let impossible = |problem| {
+                Creation::Impossible(FieldError::forbidden(template_field(position), problem))
+            };
+            let presence = match Presence::read_live(&address, wrapper.uid(), cluster).await {
+                Err(error) if self.0.is_out_of_reach(&address.gvk, &error) => {
+                    return Ok(impossible(error.to_string()));
+                }
+                presence => presence?,
+            };
+            match presence {
                 Presence::Owned(_) => {}
                 Presence::Foreign => {
-                    let problem = format!(
-                        "{address} exists and is not this AppWrapper's; delete it or use another name"
-                    );
-                    return Ok(Creation::Impossible(FieldError::forbidden(
-                        template_field(position),
-                        problem,
+                    let cure = "delete it or use another name";
+                    return Ok(impossible(format!(
+                        "{address} exists and is not this AppWrapper's; {cure}"
                     )));
                 }
                 Presence::Absent => {
@@ -118,9 +120,12 @@ impl Objects {
         cluster: &Reader<'_>,
     ) -> Result<Presence, ReadError> {
         let json = item.template();
-        match self.locate(wrapper, position, &json, cluster).await? {
-            Ok((_, address)) => self.watches.find(&address, wrapper.uid(), cluster).await,
-            Err(_) => Ok(Presence::Absent),
+        let Ok((_, address)) = self.locate(wrapper, position, &json, cluster).await? else {
+            return Ok(Presence::Absent);
+        };
+        match self.0.find(&address, wrapper.uid(), cluster).await {
+            Err(error) if self.0.is_out_of_reach(&address.gvk, &error) => Ok(Presence::Absent),
+            found => found,
         }
     }
 
@@ -132,20 +137,16 @@ impl Objects {
         json: &'a Value,
         cluster: &Reader<'_>,
     ) -> Result<Result<(Template<'a>, ObjectRef), FieldError>, ReadError> {
-        let template = match items::check(json, position, wrapper.namespace(), &self.kinds) {
+        let field = template_field(position);
+        let template = match Template::parse(json, &field, wrapper.namespace()) {
             Ok(template) => template,
             Err(error) => return Ok(Err(error)),
         };
-        let gvk = template.gvk();
-        let problem = match cluster.discover(gvk).await?.map(|served| served.scope) {
-            None => format!("the cluster does not serve {gvk}; install its CRD"),
-            Some(Scope::Cluster) => access::cluster_scoped(gvk),
-            Some(Scope::Namespaced) => {
-                let address = template.address(wrapper.pinned(), position);
-                return Ok(Ok((template, address)));
-            }
-        };
-        Ok(Err(FieldError::invalid(template_field(position), problem)))
+        if let Some(obstacle) = self.0.obstacle(template.gvk(), cluster).await? {
+            return Ok(Err(FieldError::forbidden(field, obstacle)));
+        }
+        let address = template.address(wrapper.pinned(), position);
+        Ok(Ok((template, address)))
     }
 }
 
@@ -159,7 +160,7 @@ impl Creation {
         };
         if let Some((position, failed)) = refusal {
             let severity = match failed.error.kind {
-                ApiErrorKind::Invalid | ApiErrorKind::KindNotServed => Some(Severity::Fatal),
+                kind if is_hopeless(kind) => Some(Severity::Fatal),
                 // A hiccup of the API server should not cost a restart.
                 ApiErrorKind::Unavailable
                 | ApiErrorKind::Conflict

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use k8s_openapi::api::core::v1::ResourceQuota;
 use serde::Deserialize;
 use workload_core::object::{ApiResource, null_as_default};
 use workload_core::reconcile::{Observed, Watch};
@@ -12,11 +13,7 @@ use crate::v1beta1::demand::{Demand, deduct};
 use crate::v1beta1::pods::{Pod, has_both_labels};
 
 pub(super) fn watch() -> Watch<Quota> {
-    Watch::new(ApiResource::from_static(
-        "v1",
-        "ResourceQuota",
-        "resourcequotas",
-    ))
+    Watch::new(ApiResource::of::<ResourceQuota>())
 }
 
 #[derive(Debug, Deserialize)]

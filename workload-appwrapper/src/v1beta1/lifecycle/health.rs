@@ -7,9 +7,9 @@ use workload_core::reconcile::{Observed, Plan, ReadError, Reader, Selector};
 
 use super::objects::Objects;
 use super::{NAME, Severity, fail, startup_deadline};
-use crate::teardown::{PODS, after};
+use crate::cluster::{PODS, PodPhase, after};
 use crate::v1beta1::keys::NAME_LABEL;
-use crate::v1beta1::pods::{self, Phase, Pod};
+use crate::v1beta1::pods::{self, Pod};
 use crate::v1beta1::wrapper::{Move, Wrapper};
 use crate::v1beta1::{State, Step};
 
@@ -104,8 +104,10 @@ impl Counts {
             // Older versions of MCAD set only the name label.
             let may_be_ours = is_labelled || pods::namespace_label(pod).is_none();
             match pod.phase {
-                Phase::Succeeded => counts.succeeded += usize::from(may_be_ours),
-                Phase::Running if !pod.is_deleting() => counts.running += usize::from(may_be_ours),
+                PodPhase::Succeeded => counts.succeeded += usize::from(may_be_ours),
+                PodPhase::Running if !pod.is_deleting() => {
+                    counts.running += usize::from(may_be_ours)
+                }
                 _ => counts.other += usize::from(is_labelled),
             }
         }
@@ -151,7 +153,7 @@ async fn completion(
             .iter()
             .map(|type_| type_.to_lowercase());
         if !types.any(|type_| keywords.iter().any(|keyword| type_.contains(keyword))) {
-            let is_watched = objects.watches.covers(&object.pinned().object.gvk);
+            let is_watched = objects.0.covers(&object.pinned().object.gvk);
             return Ok(if is_watched {
                 Completion::Awaited
             } else {
