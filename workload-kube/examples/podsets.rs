@@ -1,11 +1,15 @@
 //! Shows what Kueue would charge for a workload.
 
 use std::io::{Write, stdout};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Parser;
 use serde_json::{Value, json};
+use workload_appwrapper::migrate::{Options, Warning, migrate};
+use workload_appwrapper::v1beta2::FaultTolerance;
+use workload_appwrapper::{v1beta1, v1beta2};
 use workload_core::kinds::KnownKind;
 use workload_core::kueue::{GenericJob, JobDescription, JobError, JobKind, PodSet};
 use workload_core::manifest;
@@ -19,9 +23,18 @@ struct Cli {
     file: PathBuf,
 }
 
-fn main() -> Result<()> {
-    let path = Cli::parse().file;
-    let objects = manifest::read(&path)?;
+fn main() -> ExitCode {
+    match run(&Cli::parse().file) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(path: &Path) -> Result<()> {
+    let objects = manifest::read(path)?;
     let sets = objects.iter().find_map(pod_sets).with_context(|| {
         let kinds: Vec<_> = KnownKind::all()
             .iter()
@@ -44,6 +57,12 @@ fn main() -> Result<()> {
 /// `None` if the object is not a workload.
 fn pod_sets(object: &Value) -> Option<Result<Vec<PodSet>>> {
     let gvk = Gvk::of_json(object)?;
+    if gvk == v1beta2::AppWrapper::GVK {
+        return Some(of_wrapper(object));
+    }
+    if gvk == v1beta1::AppWrapper::GVK {
+        return Some(of_mcad_wrapper(object));
+    }
     let description = JobDescription::shipped()
         .into_iter()
         .find(|description| *description.resource().gvk() == gvk);
@@ -63,6 +82,26 @@ fn pod_sets(object: &Value) -> Option<Result<Vec<PodSet>>> {
         })
     };
     Some(sets.with_context(|| gvk.kind().to_owned()))
+}
+
+fn of_wrapper(object: &Value) -> Result<Vec<PodSet>> {
+    let wrapper = v1beta2::AppWrapper::from_json(object)?;
+    wrapper.validate()?;
+    for warning in wrapper.warnings(&FaultTolerance::default()) {
+        eprintln!("warning: {warning}");
+    }
+    Ok(wrapper.pod_sets()?)
+}
+
+/// Kueue does not queue these, so this is what it would charge after a migration.
+fn of_mcad_wrapper(object: &Value) -> Result<Vec<PodSet>> {
+    let migration = migrate(&v1beta1::AppWrapper::from_json(object)?, &Options::new())?;
+    for warning in &migration.warnings {
+        if let Warning::PodCountGuessed { .. } | Warning::RequestsChanged { .. } = warning {
+            eprintln!("warning: {warning}");
+        }
+    }
+    Ok(migration.wrapper.pod_sets()?)
 }
 
 fn row(set: &PodSet) -> Result<Value> {

@@ -43,6 +43,63 @@ spec:
       containers: [{name: main, resources: {limits: {cpu: 1, memory: 1.5Gi}}}]
 ";
 
+const WRAPPER: &str = "
+apiVersion: workload.codeflare.dev/v1beta2
+kind: AppWrapper
+metadata: {name: film}
+spec:
+  components:
+  - template: {apiVersion: v1, kind: Service, metadata: {name: film}}
+  - template:
+      apiVersion: v1
+      kind: Pod
+      metadata: {name: driver}
+      spec: {containers: [{name: main, resources: {requests: {cpu: 0.25}}}]}
+  - podSets: [{path: template.spec.worker, replicas: 8}]
+    template:
+      apiVersion: example.com/v1
+      kind: Render
+      metadata: {name: film}
+      spec: {worker: {spec: {containers: [{name: main, resources: {limits: {memory: 2Gi}}}]}}}
+";
+
+const MCAD_WRAPPER: &str = "
+apiVersion: workload.codeflare.dev/v1beta1
+kind: AppWrapper
+metadata: {name: film}
+spec:
+  resources:
+    GenericItems:
+    - custompodresources: [{replicas: 3, requests: {cpu: 1}}]
+      generictemplate:
+        apiVersion: example.com/v1
+        kind: Render
+        metadata: {name: film}
+        spec: {worker: {spec: {containers: [{name: main, resources: {requests: {cpu: 2}}}]}}}
+";
+
+#[test]
+fn podsets_prints_the_inferred_and_declared_sets_of_a_wrapper() {
+    let printed: Value = serde_json::from_slice(&podsets(WRAPPER).stdout).unwrap();
+    let expected = json!([
+        {"name": "film-0", "count": 1, "requests": {"cpu": "250m"}},
+        {"name": "film-1", "count": 8, "requests": {"memory": "2Gi"}},
+    ]);
+    assert_eq!(printed, expected);
+}
+
+#[test]
+fn podsets_reads_the_templates_of_an_mcad_wrapper_and_says_what_it_guessed() {
+    let output = podsets(MCAD_WRAPPER);
+    let printed: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(
+        printed,
+        json!([{"name": "film-0", "count": 3, "requests": {"cpu": "2"}}])
+    );
+    let log = String::from_utf8_lossy(&output.stderr);
+    assert_eq!(log.matches("warning: ").count(), 2, "{log}");
+}
+
 #[test]
 fn podsets_prints_the_first_workload() {
     let printed: Value = serde_json::from_slice(&podsets(JOB).stdout).unwrap();
@@ -64,6 +121,22 @@ fn podsets_names_what_is_wrong() {
             "spec.parallelism is -3",
         ),
         (JOB.replace("kind: Job", "kind: Other"), "has no workload"),
+        (
+            WRAPPER.replace("spec.worker", "spec.wroker"),
+            "spec.components[2].podSets[0].path",
+        ),
+        (
+            WRAPPER.replace("replicas: 8", "replicas: -8"),
+            "spec.components[2].podSets[0].replicas",
+        ),
+        (
+            WRAPPER.replace("replicas: 8", "replicas: 2147483648"),
+            "spec.components[2].podSets[0].replicas",
+        ),
+        (
+            WRAPPER.replace("0.25", "lots"),
+            "spec.components[1].template.spec.containers[0].resources.requests.cpu",
+        ),
     ];
     for (manifest, expected) in table {
         let output = podsets(&manifest);
