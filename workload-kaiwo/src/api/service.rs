@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{CommonSpec, CommonStatus, KaiwoWorkload, decode_workload, defaulted, is_default};
-use crate::InvalidSpec;
+use crate::error::{InvalidSpec, decode};
 
 /// A long-running workload that Kueue queues: a Deployment, or a RayService in an AppWrapper.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -74,7 +74,12 @@ impl KaiwoService {
     ///
     /// If a field has the wrong type, or a quantity does not parse.
     pub fn from_json(object: &Value) -> Result<Self, InvalidSpec> {
-        decode_workload(object)
+        decode_workload(object).map_err(|error| {
+            // Decoded alone, the spec can say which of its own fields is at fault.
+            let spec = object.get("spec").filter(|_| error.field == "spec");
+            let own = spec.and_then(|spec| decode::<KaiwoServiceSpec>(spec, "spec").err());
+            own.unwrap_or(error)
+        })
     }
 
     /// Whether it runs on Ray.

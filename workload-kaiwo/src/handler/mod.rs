@@ -133,7 +133,8 @@ pub trait WorkloadHandler: Send + Sync {
         bare(&self.child_resource(), self.workload())
     }
 
-    /// The whole child, without an owner reference. Equal input gives equal output.
+    /// The whole child. Equal input gives equal output. The reconciler adds the owner reference, and
+    /// sets the type, name and namespace to those of the [initialized object](Self::initialized_object).
     ///
     /// # Errors
     ///

@@ -52,6 +52,8 @@ impl ChildState {
         cluster: &Reader<'_>,
         owned: &Owned,
     ) -> Result<Self, Halt> {
+        // Under another name the child would never be found again.
+        json_patch::merge(&mut desired, &handler.initialized_object());
         desired.sort_all_objects();
         let hash = hex::encode(Sha256::digest(desired.to_string()));
         let generation = subject.generation.unwrap_or_default().to_string();

@@ -39,7 +39,7 @@ impl Queue {
             .map(|queues| queues.namespaces_of(name))
         {
             _ if !has_kueue => not_found(format!(
-                "Kueue is not installed: the cluster does not serve {kind}"
+                "Kueue is missing or too old: the cluster does not serve {kind}"
             )),
             None if cluster_queue.is_none() => not_found(format!(
                 "spec.clusterQueue: there is no ClusterQueue {name}: create it, or name another"

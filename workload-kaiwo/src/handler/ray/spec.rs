@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use workload_core::kueue::keys::QUEUE_NAME;
 use workload_core::names::NameRule;
 
 use crate::error::{InvalidSpec, check_name, decode, ensure};
@@ -172,7 +173,13 @@ impl Group {
             Some(value) => decode::<Labels>(value, &format!("{field}.{key}")),
             None => Ok(Labels::new()),
         };
-        labels::check(&map("labels")?, &format!("{field}.labels"))?;
+        let pod_labels = map("labels")?;
+        labels::check(&pod_labels, &format!("{field}.labels"))?;
+        ensure(
+            !pod_labels.contains_key(QUEUE_NAME),
+            format_args!("{field}.labels[{QUEUE_NAME}]"),
+            "Kueue would queue the pods a second time: use spec.clusterQueue",
+        )?;
         ensure(
             !self.ray_start_params.contains_key("labels"),
             format_args!("{field}.rayStartParams[labels]"),
