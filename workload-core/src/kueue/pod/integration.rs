@@ -5,6 +5,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Pod;
 
 use super::job::Writer;
+use super::view::SeenPod;
 use super::{ManagedPod, PodJob, keys};
 use crate::kueue::composable::{Integration, Loaded, SeenWorkload, Workloads};
 use crate::kueue::{JobError, Workload};
@@ -116,8 +117,9 @@ impl PodIntegration {
         let members = cache.lookup(&self.pods, &Self::BY_GROUP, key.namespace(), key.name())?;
         let named = cache.get(workloads.watch(), key.namespace(), key.name())?;
         let own = named.clone().filter(|workload| has_members(workload));
-        // A member that has failed may have been replaced by one with other labels.
-        let first = members.iter().find(|pod| pod.counted).or(members.first());
+        // Neither a failed member nor a newcomer with other labels may speak for a running group.
+        let seniority = |pod: &&SeenPod| (!pod.counted, pod.gated, pod.created_at);
+        let first = members.iter().min_by_key(seniority);
         let Some(first) = first.cloned() else {
             return Ok(Loaded::Gone {
                 job: None,

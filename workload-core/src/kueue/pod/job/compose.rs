@@ -64,6 +64,11 @@ impl PodJob {
         name: &str,
         context: &JobContext<'_>,
     ) -> Result<Workload, JobError> {
+        if self.is_name_taken {
+            return Err(JobError::Invalid(format!(
+                "Workload {name:?} belongs to another job; give the pod group another name"
+            )));
+        }
         let total = self.total()?;
         if let Some(rank) = self.metadata.label(keys::GROUP_POD_INDEX)
             && !rank.parse::<usize>().is_ok_and(|rank| rank < total)

@@ -35,6 +35,8 @@ pub struct PodJob {
     /// Members of a role that the Workload does not have. They stay gated.
     strangers: Vec<SeenPod>,
     lacks_members: bool,
+    /// Whether another job's Workload has the group's name.
+    is_name_taken: bool,
     writer: Writer,
 }
 
@@ -54,6 +56,7 @@ impl PodJob {
             members: members.into(),
             strangers: Vec::new(),
             lacks_members: false,
+            is_name_taken: false,
             writer,
         })
     }
@@ -100,12 +103,10 @@ impl PodJob {
         })
     }
 
-    fn match_group(&mut self, workload: &SeenWorkload) -> Result<Matching, JobError> {
+    fn match_group(&mut self, workload: &SeenWorkload) -> Matching {
         if workload.metadata.annotation(keys::IS_GROUP_WORKLOAD) != Some(keys::TRUE) {
-            return Err(JobError::Invalid(format!(
-                "Workload {:?} belongs to another job; give the pod group another name",
-                workload.name()
-            )));
+            self.is_name_taken = true;
+            return Matching::default();
         }
         let roster = Roster::new(&self.members, &workload.spec.pod_sets);
         let newcomers = roster::not_owning(workload, &roster.kept);
@@ -115,10 +116,10 @@ impl PodJob {
             || (is_closed && newcomers.len() == roster.kept.len())
             || workload.spec.maximum_execution_time_seconds != max_execution_time(&self.metadata);
         if is_surplus {
-            return Ok(Matching {
+            return Matching {
                 surplus: vec![workload.clone()],
                 ..Matching::default()
-            });
+            };
         }
         let owners = writer::add_owners(workload, if is_closed { &[] } else { &newcomers });
         let upkeep = owners
@@ -127,11 +128,11 @@ impl PodJob {
         self.members = roster.kept.into();
         self.strangers = roster.strangers;
         self.lacks_members = roster.has_vacancies;
-        Ok(Matching {
+        Matching {
             matched: Some(workload.clone()),
             upkeep,
             ..Matching::default()
-        })
+        }
     }
 }
 
@@ -268,10 +269,10 @@ impl ComposableJob for PodJob {
         workloads: &[SeenWorkload],
         context: &JobContext<'_>,
     ) -> Result<Matching, JobError> {
-        match workloads {
+        Ok(match workloads {
             [named] if self.is_group() => self.match_group(named),
-            _ => Ok(context.match_controlled(self, workloads)),
-        }
+            _ => context.match_controlled(self, workloads),
+        })
     }
 
     fn adopt(&self, workload: &Observed<Workload>) -> Plan {
