@@ -14,6 +14,8 @@ pub struct Route {
     pub resource: ApiResource,
     /// The operations.
     pub operations: Vec<Operation>,
+    /// See [`only_if`](Self::only_if).
+    pub condition: Option<String>,
 }
 
 /// The two rounds of admission.
@@ -36,6 +38,17 @@ impl Route {
         Self::new(Phase::Validating, "validate", resource, operations.into())
     }
 
+    /// Spares the webhook the requests for which this CEL expression is false. Kubernetes before
+    /// 1.28 sends them all the same, so they must be ones that it would allow as they are.
+    #[must_use]
+    #[doc(alias = "matchConditions")]
+    pub fn only_if(self, expression: impl Into<String>) -> Self {
+        Self {
+            condition: Some(expression.into()),
+            ..self
+        }
+    }
+
     fn new(phase: Phase, verb: &str, resource: ApiResource, operations: Vec<Operation>) -> Self {
         let gvk = resource.gvk();
         let path = format!(
@@ -49,6 +62,7 @@ impl Route {
             path,
             resource,
             operations,
+            condition: None,
         }
     }
 }

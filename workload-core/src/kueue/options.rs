@@ -141,6 +141,10 @@ impl Options {
             .any(|resource| resource.gvk().is_kind_of(owner))
     }
 
+    pub(super) fn queued_owners(&self) -> &[ApiResource] {
+        &self.queued_owners
+    }
+
     /// The kinds that the search for a queued ancestor reads.
     pub(super) fn known_owners(&self) -> impl Iterator<Item = &ApiResource> {
         self.queued_owners.iter().chain(&RELAYS)

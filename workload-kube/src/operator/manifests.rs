@@ -155,7 +155,7 @@ impl Operator {
         let words = route.path.split(|c: char| !c.is_ascii_alphanumeric());
         let label = words.collect::<Vec<_>>().join("-").to_ascii_lowercase();
         let gvk = route.resource.gvk();
-        json!({
+        let mut registration = json!({
             // The API server wants three segments.
             "name": format!("{}.{}.{}", label.trim_matches('-'), installation.name, installation.namespace),
             "clientConfig": installation.client_config(&route.path),
@@ -169,7 +169,14 @@ impl Operator {
             "failurePolicy": "Fail",
             "sideEffects": "None",
             "admissionReviewVersions": ["v1"],
-        })
+        });
+        if let Some((expression, fields)) =
+            route.condition.as_ref().zip(registration.as_object_mut())
+        {
+            let conditions = json!([{"name": "concerned", "expression": expression}]);
+            fields.insert("matchConditions".to_owned(), conditions);
+        }
+        registration
     }
 
     /// The rules of the cluster role: one for each resource, in a stable order.

@@ -1,5 +1,6 @@
 //! Gating and validation of pods.
 
+mod concern;
 mod gating;
 mod rules;
 
@@ -38,8 +39,10 @@ struct NewPod {
 /// Whether the controller of a pod is of a kind that is queued itself, so that the pod should not be.
 #[doc(alias = "IsPodOwnerManagedByKueue")]
 pub fn has_queued_owner(pod: &ObjectMeta, options: &Options) -> bool {
-    pod.controller()
-        .is_some_and(|owner| options.is_queued(owner))
+    pod.controller().is_some_and(|owner| {
+        let is_old_ray = owner.kind == "RayCluster" && owner.api_version == "ray.io/v1alpha1";
+        is_old_ray || options.is_queued(owner)
+    })
 }
 
 impl PodWebhook {
@@ -136,7 +139,8 @@ impl Webhook for PodWebhook {
         let pods = ApiResource::of::<Pod>();
         match self.phase {
             Phase::Mutating => Route::mutating(pods, [Operation::Create]),
-            Phase::Validating => Route::validating(pods, [Operation::Create, Operation::Update]),
+            Phase::Validating => Route::validating(pods, [Operation::Create, Operation::Update])
+                .only_if(concern::expression(&self.scope.options)),
         }
     }
 

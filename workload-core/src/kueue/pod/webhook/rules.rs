@@ -1,8 +1,9 @@
-//! What makes a pod, or a change to one, invalid.
+//! What makes a pod, or a change to one, invalid. Each key read here is listed in `concern`.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 
+use super::concern::marks_differ;
 use crate::admission::FieldError;
 use crate::kueue::keys::PREBUILT_WORKLOAD;
 use crate::kueue::pod::job::total_count;
@@ -99,9 +100,7 @@ pub(super) fn on_update(
 ) -> Vec<FieldError> {
     let (before, after) = (&old.metadata, &new.metadata);
     // A pod that got in with a fault must still be able to lose its finalizers.
-    if (&before.labels, &before.annotations) == (&after.labels, &after.annotations)
-        && before.finalizers != after.finalizers
-    {
+    if !marks_differ(before, after) {
         return Vec::new();
     }
     let mut errors = on_create(after);
