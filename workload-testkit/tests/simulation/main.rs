@@ -6,6 +6,7 @@ mod conformance;
 mod engine;
 mod jobs;
 mod mirror;
+mod pods;
 
 use workload_core::object::Gvk;
 use workload_testkit::simulation::{Cause, Failure};
