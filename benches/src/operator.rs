@@ -67,6 +67,11 @@ impl Deployment {
         })
     }
 
+    /// The service account that every replica runs as.
+    pub fn account(&self) -> &User {
+        &self.account
+    }
+
     /// The key pair that every replica reads.
     pub fn certificate(&self) -> &ServingCertificate {
         &self.certificate
@@ -124,6 +129,11 @@ impl Replica {
         self.webhooks
     }
 
+    /// Its process id.
+    pub fn pid(&self) -> Result<u32> {
+        self.child.id().context("the replica has ended")
+    }
+
     /// The sum of all series of a metric; zero if there are none.
     pub async fn metric(&self, name: &str) -> Result<f64> {
         let page = get(&self.probes, "/metrics").await?;
@@ -134,8 +144,7 @@ impl Replica {
 
     /// A size of `/proc/PID/status`, such as `VmRSS`, in megabytes.
     pub fn megabytes(&self, field: &str) -> Result<f64> {
-        let pid = self.child.id().context("the replica has ended")?;
-        let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid()?))?;
         let mut lines = status.lines().filter_map(|line| line.split_once(':'));
         let size = lines.find(|(name, _)| *name == field);
         let (_, size) = size.with_context(|| format!("the replica shows no {field}"))?;

@@ -1,13 +1,11 @@
 //! The two arrangements, each on a control plane of its own.
 
 use std::path::Path;
-use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use tokio::process::{Child, Command};
+use anyhow::{Context, Result};
 use tokio::time::sleep;
-use workload_core::manifest;
+use workload_benches::operator::{Deployment, Replica};
 use workload_testkit::kueue::{Flavor, Integration, Kueue, Queue};
 use workload_testkit::{ControlPlane, eventually, free_address};
 
@@ -45,7 +43,7 @@ pub(crate) async fn kueue_alone(load: Load) -> Result<Run> {
 pub(crate) async fn with_operator(load: Load, program: &Path) -> Result<Run> {
     let kueue = start_kueue(None).await?;
     let plane = kueue.plane();
-    let (_child, operator) = start_operator(plane, program).await?;
+    let (_replica, operator) = start_operator(plane, program).await?;
     let mut run = measure(&kueue, Some(operator), load).await?;
     // Several groups are admitted while others are still being created, which is not comparable.
     if load.groups == 1 {
@@ -65,40 +63,16 @@ async fn start_kueue(integration: Option<Integration>) -> Result<Kueue> {
 }
 
 /// Runs the operator under the RBAC and the webhook configurations that it prints for itself.
-async fn start_operator(plane: &ControlPlane, program: &Path) -> Result<(Child, Process)> {
-    let (certificate, webhooks, health) = (
-        plane.serving_certificate()?,
-        free_address()?,
-        free_address()?,
-    );
-    let account = plane.service_account("workload-system", "workload-operator")?;
-    let command = || {
-        let mut command = Command::new(program);
-        command
-            .args(["--integrations=pod", &format!("--webhook-addr={webhooks}")])
-            .args([&format!("--http-addr={health}"), "--cert-dir"])
-            .arg(certificate.dir())
-            .env("KUBECONFIG", account.kubeconfig())
-            .stderr(Stdio::inherit())
-            .kill_on_drop(true);
-        command
-    };
-    let printed = command().arg("--print-manifests").output().await;
-    let printed = printed.with_context(|| format!("cannot run {}", program.display()))?;
-    ensure!(
-        printed.status.success(),
-        "the operator printed no manifests"
-    );
-    plane
-        .install_operator(&manifest::parse("the manifests", &printed.stdout)?)
-        .await?;
-
-    let child = command().spawn()?;
+async fn start_operator(plane: &ControlPlane, program: &Path) -> Result<(Replica, Process)> {
+    let deployment = Deployment::new(plane, program.into(), vec!["--integrations=pod".into()])?;
+    let webhooks = free_address()?;
+    deployment.install(webhooks).await?;
+    let replica = deployment.start(webhooks).await?;
     let process = Process {
-        pid: child.id().context("the operator has ended")?,
-        user: account.name().to_owned(),
+        pid: replica.pid()?,
+        user: deployment.account().name().to_owned(),
     };
-    Ok((child, process))
+    Ok((replica, process))
 }
 
 async fn measure(kueue: &Kueue, operator: Option<Process>, load: Load) -> Result<Run> {

@@ -6,13 +6,11 @@ mod report;
 mod traffic;
 mod usage;
 
-use std::env;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use clap::Parser;
-use serde_json::Value;
+use workload_benches::operator;
 
 use crate::load::Load;
 use crate::report::Comparison;
@@ -31,18 +29,23 @@ struct Cli {
     /// Use this build of the operator instead of making one
     #[arg(long, value_name = "PROGRAM")]
     operator: Option<PathBuf>,
+    /// Leave out Kueue's own integration, and the targets that compare with it
+    #[arg(long)]
+    operator_only: bool,
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let cli = Cli::parse();
-    let operator = cli.operator.map_or_else(build_operator, Ok)?;
+    let operator = cli.operator.map_or_else(operator::build, Ok)?;
     let mut comparisons = Vec::new();
     for load in cli.loads {
         let (mut kueue, mut ours) = (Vec::new(), Vec::new());
         for run in 1..=cli.runs {
-            eprintln!("{load}, run {run}: Kueue with its own pod integration");
-            kueue.push(Box::pin(contender::kueue_alone(load)).await?);
+            if !cli.operator_only {
+                eprintln!("{load}, run {run}: Kueue with its own pod integration");
+                kueue.push(Box::pin(contender::kueue_alone(load)).await?);
+            }
             eprintln!("{load}, run {run}: Kueue with the operator");
             ours.push(Box::pin(contender::with_operator(load, &operator)).await?);
         }
@@ -50,24 +53,4 @@ async fn main() -> Result<()> {
     }
     println!("{}", report::markdown(&comparisons));
     Ok(())
-}
-
-fn build_operator() -> Result<PathBuf> {
-    let built = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
-        .current_dir(env!("CARGO_MANIFEST_DIR"))
-        .args([
-            "build",
-            "--release",
-            "--package=workload-kube",
-            "--example=operator",
-        ])
-        .arg("--message-format=json-render-diagnostics")
-        .stderr(Stdio::inherit())
-        .output()
-        .context("cannot run cargo")?;
-    ensure!(built.status.success(), "the operator does not build");
-    let messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter::<Value>();
-    let programs =
-        messages.filter_map(|message| Some(message.ok()?["executable"].as_str()?.into()));
-    programs.last().context("cargo named no program")
 }

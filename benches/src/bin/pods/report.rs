@@ -52,7 +52,7 @@ impl Comparison {
         total / f64::from(self.load.pods())
     }
 
-    fn figures(&self) -> [String; 3] {
+    fn figures(&self) -> impl Iterator<Item = String> {
         let row = |process: &str, runs: &[Run], cost: fn(&Run) -> Cost| {
             format!(
                 "| {} | {process} | {:.2} | {:.1} | {:.3} | {:.1} |",
@@ -70,6 +70,8 @@ impl Comparison {
             row("(b) Kueue without", &self.ours, |run| run.kueue),
             row("(b) operator", &self.ours, |run| run.operator),
         ]
+        .into_iter()
+        .skip(self.kueue.is_empty().into())
     }
 
     fn targets(&self) -> Vec<String> {
@@ -84,16 +86,14 @@ impl Comparison {
             .map(|run| run.operator.writes_once_settled)
             .sum();
         let row = |target: &str, measured, limit| verdict(target, self.load, measured, limit);
-        let mut rows = vec![
-            row(
-                "CPU against Kueue's integration",
-                self.operator_cpu() / integration_cpu,
-                0.2,
-            ),
-            row("Peak memory against Kueue's", memory, 0.25),
-            row("Writes per pod", writes, 1.1),
-            row("Writes once settled", unsettled, 0.0),
-        ];
+        let mut rows = Vec::new();
+        if !self.kueue.is_empty() {
+            let cpu = self.operator_cpu() / integration_cpu;
+            rows.push(row("CPU against Kueue's integration", cpu, 0.2));
+            rows.push(row("Peak memory against Kueue's", memory, 0.25));
+        }
+        rows.push(row("Writes per pod", writes, 1.1));
+        rows.push(row("Writes once settled", unsettled, 0.0));
         if self.ours.iter().all(|run| run.by_hand.is_some()) {
             let ours = median(&self.ours, |run| run.timing.after_admission.as_secs_f64());
             let bare = median(&self.ours, |run| {
