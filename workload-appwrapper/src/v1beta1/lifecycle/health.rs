@@ -106,7 +106,7 @@ impl Counts {
             match pod.phase {
                 PodPhase::Succeeded => counts.succeeded += usize::from(may_be_ours),
                 PodPhase::Running if !pod.is_deleting() => {
-                    counts.running += usize::from(may_be_ours)
+                    counts.running += usize::from(may_be_ours);
                 }
                 _ => counts.other += usize::from(is_labelled),
             }
@@ -153,7 +153,7 @@ async fn completion(
             .iter()
             .map(|type_| type_.to_lowercase());
         if !types.any(|type_| keywords.iter().any(|keyword| type_.contains(keyword))) {
-            let is_watched = objects.0.covers(&object.pinned().object.gvk);
+            let is_watched = objects.components.covers(&object.pinned().object.gvk);
             return Ok(if is_watched {
                 Completion::Awaited
             } else {

@@ -41,7 +41,9 @@ impl LifecycleReconciler {
     /// A reconciler that creates objects of these `kinds`, and declares the rights to do so.
     pub fn new(kinds: ComponentKinds) -> Self {
         Self {
-            objects: Objects(Components::new(kinds, NAME_LABEL)),
+            objects: Objects {
+                components: Components::new(kinds, NAME_LABEL),
+            },
         }
     }
 }
@@ -84,7 +86,9 @@ impl Reconciler for LifecycleReconciler {
                     .collect()
             })
             .index(&pods::watch(), &pods::BY_WRAPPER);
-        self.objects.0.declare(declaration, &AppWrapper::RESOURCE)
+        self.objects
+            .components
+            .declare(declaration, &AppWrapper::RESOURCE)
     }
 
     async fn observe(&self, key: &Key, cluster: &Reader<'_>) -> Result<Self::Snapshot, ReadError> {

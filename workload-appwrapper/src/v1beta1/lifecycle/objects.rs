@@ -18,7 +18,9 @@ use crate::v1beta1::wrapper::{Item, Move, Wrapper};
 use crate::v1beta1::{State, Step};
 
 #[derive(Debug)]
-pub(super) struct Objects(pub(super) Components);
+pub(super) struct Objects {
+    pub(super) components: Components,
+}
 
 #[derive(Debug)]
 pub(super) enum Creation {
@@ -64,7 +66,7 @@ impl Objects {
                 Creation::Impossible(FieldError::forbidden(template_field(position), problem))
             };
             let presence = match Presence::read_live(&address, wrapper.uid(), cluster).await {
-                Err(error) if self.0.is_out_of_reach(&address.gvk, &error) => {
+                Err(error) if self.components.is_out_of_reach(&address.gvk, &error) => {
                     return Ok(impossible(error.to_string()));
                 }
                 presence => presence?,
@@ -123,8 +125,10 @@ impl Objects {
         let Ok((_, address)) = self.locate(wrapper, position, &json, cluster).await? else {
             return Ok(Presence::Absent);
         };
-        match self.0.find(&address, wrapper.uid(), cluster).await {
-            Err(error) if self.0.is_out_of_reach(&address.gvk, &error) => Ok(Presence::Absent),
+        match self.components.find(&address, wrapper.uid(), cluster).await {
+            Err(error) if self.components.is_out_of_reach(&address.gvk, &error) => {
+                Ok(Presence::Absent)
+            }
             found => found,
         }
     }
@@ -142,7 +146,7 @@ impl Objects {
             Ok(template) => template,
             Err(error) => return Ok(Err(error)),
         };
-        if let Some(obstacle) = self.0.obstacle(template.gvk(), cluster).await? {
+        if let Some(obstacle) = self.components.obstacle(template.gvk(), cluster).await? {
             return Ok(Err(FieldError::forbidden(field, obstacle)));
         }
         let address = template.address(wrapper.pinned(), position);
