@@ -31,8 +31,10 @@ fn queued_cluster(kubelet: Kubelet) -> Simulation {
 }
 
 fn second_wrapper(script: Script) -> Script {
+    // Not `PodsReady`: after a long outage the pods may have ended before the operator sees them.
+    let has_started = |cluster: &Cluster| cluster.list(&POD).iter().any(|pod| pod.is_true("Ready"));
     script
-        .until("it is ready", is_ready)
+        .until("a pod is ready", has_started)
         .create(manifest(training("next").namespace("a").queue("main")))
 }
 
