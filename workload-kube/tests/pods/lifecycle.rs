@@ -50,7 +50,7 @@ async fn a_preempted_group_holds_its_quota_until_its_pods_have_stopped() {
     let terminate = |how| {
         plane
             .kubelets()
-            .terminate(Pods::in_namespace(ns.name()), how)
+            .terminate(Pods::in_namespace(ns.name()), how);
     };
     terminate(Termination::Never);
     for rank in 0..3 {

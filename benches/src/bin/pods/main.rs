@@ -20,7 +20,7 @@ use crate::report::Comparison;
 #[derive(Parser)]
 #[command(name = "pods")]
 struct Cli {
-    /// The loads, each written GROUPSxPODS
+    /// The loads, such as 20x50 for 20 groups of 50 pods
     #[arg(long, value_delimiter = ',', default_value = "20x50,1x1000,200x50")]
     loads: Vec<Load>,
     /// Run each load this often, and report the median of each figure
