@@ -5,6 +5,7 @@ mod queueing;
 mod render;
 
 use std::io::{Write, stderr, stdout};
+use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Parser;
@@ -23,8 +24,16 @@ struct Cli {
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<()> {
-    if Cli::parse().print_crd {
+async fn main() -> ExitCode {
+    let Err(error) = run(Cli::parse()).await else {
+        return ExitCode::SUCCESS;
+    };
+    let _ = writeln!(stderr(), "error: {error:#}");
+    ExitCode::FAILURE
+}
+
+async fn run(cli: Cli) -> Result<()> {
+    if cli.print_crd {
         let crd = Crd::new::<render::Render>(render::RENDERS, Scope::Namespaced);
         return Ok(writeln!(stdout(), "{:#}", crd.to_json())?);
     }
@@ -36,10 +45,6 @@ async fn main() -> Result<()> {
     let operator = Operator::new()
         .reconciler(controller::Controller::new())
         .reconciler(queueing::reconciler());
-    Ok(operator
-        .run(
-            client,
-            async move { terminate.recv().await.unwrap_or_default() },
-        )
-        .await?)
+    let shutdown = async { terminate.recv().await.unwrap_or_default() };
+    Ok(operator.run(client, shutdown).await?)
 }
