@@ -1,5 +1,7 @@
 //! Benchmarks of the workload crates.
 
 pub mod jobs;
+#[cfg(doctest)]
+mod manual;
 pub mod operator;
 pub mod timing;

@@ -1,0 +1,22 @@
+//! Compiles the examples of the manual. They are here because this crate is never packaged.
+
+macro_rules! pages {
+    ($($module:ident $path:literal,)*) => {
+        $(#[doc = include_str!(concat!("../../", $path))] mod $module {})*
+    };
+}
+
+pages! {
+    readme "README.md",
+    appwrapper "docs/appwrapper.md",
+    custom_jobs "docs/custom-jobs.md",
+    kaiwo "docs/kaiwo.md",
+    manifests "docs/manifests.md",
+    mcad "docs/mcad.md",
+    operating "docs/operating.md",
+    pod_groups "docs/pod-groups.md",
+    resources "docs/resources.md",
+    sessions "docs/sessions.md",
+    simulation "docs/simulation.md",
+    testing "docs/testing.md",
+}
