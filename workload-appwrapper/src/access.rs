@@ -68,3 +68,75 @@ async fn objection(
         )
     }))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Mutex;
+
+    use k8s_openapi::jiff::Timestamp;
+    use serde_json::json;
+    use serde_json::value::RawValue;
+    use workload_core::admission::FieldErrorKind;
+    use workload_core::object::ObjectRef;
+    use workload_core::reconcile::driver::{Cluster, Driver};
+    use workload_core::reconcile::{
+        ApiError, ApiErrorKind, Event, Selector, ServedKind, Write, async_trait,
+    };
+
+    use super::*;
+
+    /// Serves no kind, and notes each review before it fails.
+    #[derive(Default)]
+    struct Failing(Mutex<Vec<AccessQuery>>);
+
+    #[async_trait]
+    impl Cluster for Failing {
+        fn now(&self) -> Timestamp {
+            Timestamp::UNIX_EPOCH
+        }
+        async fn get(&self, _: &ObjectRef) -> Result<Box<RawValue>, ApiError> {
+            unreachable!()
+        }
+        async fn list(
+            &self,
+            _: &Gvk,
+            _: &str,
+            _: &Selector,
+        ) -> Result<Vec<Box<RawValue>>, ApiError> {
+            unreachable!()
+        }
+        async fn discover(&self, _: &Gvk) -> Result<ServedKind, ApiError> {
+            Err(ApiError::new(ApiErrorKind::KindNotServed, "no such kind"))
+        }
+        async fn is_allowed(&self, query: &AccessQuery) -> Result<bool, ApiError> {
+            self.0.lock().unwrap().push(query.clone());
+            Err(ApiError::new(ApiErrorKind::Unavailable, "timeout"))
+        }
+        async fn write(&self, _: &Write) -> Result<String, ApiError> {
+            unreachable!()
+        }
+        fn record(&self, _: &str, _: Event) {}
+    }
+
+    #[tokio::test]
+    async fn an_unserved_kind_is_reviewed_once_under_any_plural_and_no_answer_is_a_refusal() {
+        let widget = json!({"apiVersion": "example.com/v1", "kind": "Widget"});
+        let mut request = Request::create(&json!({"metadata": {"namespace": "team"}}));
+        request.user_info.groups = Some(vec!["trainees".to_owned()]);
+        let (driver, cluster) = (Driver::new(), Failing::default());
+        let templates = vec![
+            ("first".to_owned(), &widget),
+            ("second".to_owned(), &widget),
+        ];
+
+        let errors = review(&request, templates, &driver.reader(&cluster)).await;
+        let found: Vec<_> = errors
+            .iter()
+            .map(|error| (error.field.as_str(), error.kind))
+            .collect();
+        assert_eq!(found, [("first", FieldErrorKind::Internal)]);
+        let any_plural = ApiResource::new(Gvk::new("example.com/v1", "Widget"), "*");
+        let expected = AccessQuery::new(request.user_info, Verb::Create, any_plural, "team");
+        assert_eq!(*cluster.0.lock().unwrap(), [expected]);
+    }
+}
