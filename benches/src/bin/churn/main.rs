@@ -57,22 +57,15 @@ async fn run(cli: &Cli, program: PathBuf) -> Result<()> {
 
     let started = Instant::now();
     let wave = Wave::new(plane.client()?, &namespace, cli.objects.div_ceil(cli.waves));
-    println!(
-        "| Objects so far | Resident MB, all started | Resident MB, all gone | Heap MB, all gone |"
-    );
+    println!("| Objects so far | Peak MB so far | Resident MB at rest | Of that, heap MB |");
     println!("|--:|--:|--:|--:|");
-    let (resident, heap) = (replica.megabytes("VmRSS")?, replica.megabytes("RssAnon")?);
-    println!("| 0 | | {resident:.1} | {heap:.2} |");
+    report(0, &replica)?;
     let mut heaps = Vec::new();
     for number in 1..=cli.waves {
         wave.rise(number).await?;
-        let crest = replica.megabytes("VmRSS")?;
         wave.fall().await?;
         rest(&replica).await?;
-        let (resident, heap) = (replica.megabytes("VmRSS")?, replica.megabytes("RssAnon")?);
-        let objects = number * wave.objects();
-        println!("| {objects} | {crest:.1} | {resident:.1} | {heap:.2} |");
-        heaps.push(heap);
+        heaps.push(report(number * wave.objects(), &replica)?);
     }
 
     let (early, late) = heaps.split_at(heaps.len() / 2);
@@ -84,6 +77,14 @@ async fn run(cli: &Cli, program: PathBuf) -> Result<()> {
     );
     ensure!(growth <= TOLERANCE, "memory has not reached a plateau");
     Ok(())
+}
+
+/// Prints a row, and returns the size of the heap.
+fn report(objects: u32, replica: &Replica) -> Result<f64> {
+    let [peak, resident, heap] = ["VmHWM", "VmRSS", "RssAnon"].map(|size| replica.megabytes(size));
+    let (peak, resident, heap) = (peak?, resident?, heap?);
+    println!("| {objects} | {peak:.1} | {resident:.1} | {heap:.2} |");
+    Ok(heap)
 }
 
 async fn rest(replica: &Replica) -> Result<()> {

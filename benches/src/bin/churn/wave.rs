@@ -1,9 +1,9 @@
 //! One wave: equally many Jobs and pod groups, which start and are then deleted.
 
 use std::fmt::Debug;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::batch::v1::Job;
@@ -11,14 +11,17 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DeleteParams, ListParams};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
+use tokio::time::sleep;
 use workload_benches::jobs;
 use workload_core::kueue::Workload;
 use workload_core::kueue::keys::POD_SET;
-use workload_testkit::{Namespace, eventually_within};
+use workload_testkit::Namespace;
 
 /// With its Job, a group makes ten objects.
 const GROUP_SIZE: u16 = 9;
 const REQUESTS: usize = 8;
+/// A list of a whole wave costs the API server as much as many writes.
+const POLL: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_mins(10);
 
 pub(crate) struct Wave<'a> {
@@ -55,29 +58,25 @@ impl<'a> Wave<'a> {
         // Only a started pod has this label.
         let (pods, unstarted) = (self.api::<Pod>(), format!("!{POD_SET}"));
         let unstarted = ListParams::default().labels(&unstarted).limit(1);
-        let waiting = || async { anyhow::Ok(pods.list_metadata(&unstarted).await?.items.len()) };
-        eventually_within(PATIENCE, "all pods to start", waiting, |&n| n == 0).await?;
+        let waiting = async || Ok(pods.list_metadata(&unstarted).await?.items.len());
+        until_none("pods have not started", waiting).await?;
 
         let is_waiting = |job: &Job| job.spec.iter().any(|spec| spec.suspend == Some(true));
-        let waiting = || async {
+        let waiting = async || {
             let all = self.api::<Job>().list(&ListParams::default()).await?;
-            anyhow::Ok(all.into_iter().filter(is_waiting).count())
+            Ok(all.into_iter().filter(is_waiting).count())
         };
-        eventually_within(PATIENCE, "all Jobs to start", waiting, |&n| n == 0).await?;
-        Ok(())
+        until_none("Jobs have not started", waiting).await
     }
 
     /// Deletes everything, and waits until the operator has let go of it.
     pub(crate) async fn fall(&self) -> Result<()> {
-        // Deleting a group's Workload has the operator delete the pods. A Job's Workload is deleted
-        // here too, as no garbage collector runs.
-        let remaining = || async {
-            let deleted = self.delete_all::<Job>().await? + self.delete_all::<Workload>().await?;
-            let one = ListParams::default().limit(1);
-            anyhow::Ok(deleted + self.api::<Pod>().list_metadata(&one).await?.items.len())
+        // No garbage collector runs, so the Workloads are deleted here too.
+        let remaining = async || {
+            let owners = self.delete_all::<Job>().await? + self.delete_all::<Pod>().await?;
+            Ok(owners + self.delete_all::<Workload>().await?)
         };
-        eventually_within(PATIENCE, "everything to go", remaining, |&n| n == 0).await?;
-        Ok(())
+        until_none("objects have not gone", remaining).await
     }
 
     /// Returns how many there were.
@@ -101,4 +100,13 @@ impl<'a> Wave<'a> {
     fn api<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {
         Api::namespaced(self.client.clone(), self.namespace.name())
     }
+}
+
+async fn until_none(complaint: &str, count: impl AsyncFn() -> Result<usize>) -> Result<()> {
+    let started = Instant::now();
+    while count().await? > 0 {
+        ensure!(started.elapsed() < PATIENCE, "some {complaint}");
+        sleep(POLL).await;
+    }
+    Ok(())
 }
