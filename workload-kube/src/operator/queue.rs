@@ -104,6 +104,9 @@ async fn pass(
     cluster: Arc<ApiServer>,
     task: Task,
 ) -> (Task, Option<Duration>) {
+    if let Some(term) = &cluster.term {
+        term.renewed_in_time().await;
+    }
     let declaration = shared.driver.declaration_of(&task);
     let controller = declaration.map_or("", |declaration| declaration.name());
     let key = task.key();

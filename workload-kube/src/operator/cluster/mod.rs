@@ -14,8 +14,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use tokio::sync::watch;
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 use workload_core::object::{ApiResource, Gvk, ObjectRef, null_as_default};
 use workload_core::reconcile::driver::Cluster;
 use workload_core::reconcile::{
@@ -24,6 +23,7 @@ use workload_core::reconcile::{
 
 pub(super) use failure::classify;
 
+use super::election::Term;
 use super::events::Recorder;
 use crate::discovery::{Discovery, Endpoint};
 
@@ -36,8 +36,8 @@ pub(super) struct ApiServer {
     pub(super) discovery: Discovery,
     pub(super) timeout: Duration,
     recorder: Recorder,
-    /// When this replica's leadership ends unless it is renewed.
-    fence: Option<watch::Receiver<Instant>>,
+    /// `None` without leader election, and for what any replica may do.
+    pub(super) term: Option<Term>,
 }
 
 #[derive(Deserialize)]
@@ -70,15 +70,15 @@ impl ApiServer {
             client,
             timeout,
             recorder,
-            fence: None,
+            term: None,
         }
     }
 
-    /// Refuses writes after `until`. A timer would not do: a process that was paused may resume in
+    /// Refuses writes after `term`. A timer would not do: a process that was paused may resume in
     /// the middle of a pass.
-    pub(super) fn fenced(&self, until: watch::Receiver<Instant>) -> Self {
+    pub(super) fn during(&self, term: Term) -> Self {
         Self {
-            fence: Some(until),
+            term: Some(term),
             ..self.clone()
         }
     }
@@ -115,9 +115,7 @@ impl ApiServer {
         collection: &Request,
     ) -> Result<String, ApiError> {
         let request = request::of(write, collection, &object.name).map_err(failure::invalid)?;
-        if let Some(until) = &self.fence
-            && *until.borrow() <= Instant::now()
-        {
+        if self.term.as_ref().is_some_and(Term::has_ended) {
             let message = "this replica no longer holds the lease";
             return Err(ApiError::new(ApiErrorKind::Unavailable, message));
         }
@@ -237,6 +235,7 @@ impl Cluster for ApiServer {
 #[cfg(test)]
 mod tests {
     use kube::client::Body;
+    use tokio::time::Instant;
 
     use super::*;
     use crate::operator::events;
@@ -245,8 +244,8 @@ mod tests {
     async fn no_write_is_sent_once_the_term_has_ended() {
         let (service, mut server) = tower_test::mock::pair::<_, http::Response<Body>>();
         let (client, limit) = (kube::Client::new(service, "a"), Duration::from_secs(1));
-        let term = watch::Sender::new(Instant::now() + limit);
-        let cluster = ApiServer::new(client, limit, events::channel().0).fenced(term.subscribe());
+        let term = Term::new(Instant::now() + limit, Duration::ZERO);
+        let cluster = ApiServer::new(client, limit, events::channel().0).during(term);
         let write = Write::create(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {}}));
         let (object, pods) = (write.object(), Request::new("/pods"));
         let send = || cluster.write_once(&write, &object, &pods);

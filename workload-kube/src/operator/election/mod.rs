@@ -1,13 +1,13 @@
 //! Leader election on a Lease.
 
 mod decision;
+mod term;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::json;
-use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use workload_core::names::NameRule;
 use workload_core::object::{ApiResource, ObjectRef};
@@ -19,15 +19,16 @@ use super::metrics::Measurement;
 use super::run::Shared;
 use super::{OperatorError, queue};
 use decision::{Candidate, Record, Step};
+pub(super) use term::Term;
 
 const LEASES: ApiResource = ApiResource::from_static("coordination.k8s.io/v1", "Lease", "leases");
 
 /// Lets several replicas run, of which one reconciles.
 ///
-/// The leader renews its Lease seven times in each lease duration. If it has not managed to for two
-/// thirds of the duration, it stops writing and stands for election again. The others take over
-/// once the Lease has not changed for a whole duration by their own clocks, or as soon as they see
-/// that a clean shutdown has released it.
+/// The leader renews its Lease seven times in each lease duration. If it has not managed to for a
+/// third of the duration it starts no more passes, and after two thirds it stops writing and stands
+/// for election again. The others take over once the Lease has not changed for a whole duration by
+/// their own clocks, or as soon as they see that a clean shutdown has released it.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct LeaderElection {
@@ -89,14 +90,14 @@ pub(super) async fn campaign(shared: &Arc<Shared>, election: &LeaderElection) {
         let term = tokio::select! {
             biased;
             () = shared.stopping() => break,
-            until = elector.acquire() => watch::Sender::new(until),
+            until = elector.acquire() => Term::new(until, election.duration() / 3),
         };
         report(true);
         tracing::info!(lease = %election.lease, "this replica leads");
         tokio::select! {
             biased;
             () = elector.keep(&term) => tracing::warn!(lease = %election.lease, "lost the lease"),
-            () = queue::work(shared, shared.cluster.fenced(term.subscribe())) => break,
+            () = queue::work(shared, shared.cluster.during(term.clone())) => break,
         }
     }
     report(false);
@@ -135,20 +136,24 @@ impl Elector<'_> {
     }
 
     /// Extends `term` for as long as it can.
-    async fn keep(&mut self, term: &watch::Sender<Instant>) {
+    async fn keep(&mut self, term: &Term) {
+        let duration = self.election.duration();
+        let mut pause = duration / 7;
         loop {
-            let until = *term.borrow();
             let renewal = async {
-                sleep(self.election.duration() / 7).await;
+                sleep(pause).await;
                 self.claim().await
             };
-            match timeout_at(until, renewal).await {
-                Ok(Claim::Held(until)) => drop(term.send_replace(until)),
-                Ok(Claim::Unknown) => {}
+            pause = match timeout_at(term.end(), renewal).await {
+                Ok(Claim::Held(until)) => {
+                    term.end_at(until);
+                    duration / 7
+                }
+                Ok(Claim::Unknown) => duration / 30,
                 Ok(Claim::Taken) | Err(_) => break,
-            }
+            };
         }
-        term.send_replace(Instant::now());
+        term.end_at(Instant::now());
     }
 
     async fn claim(&mut self) -> Claim {
