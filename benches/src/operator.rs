@@ -9,6 +9,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 use tokio::process::{Child, Command};
+use tokio::signal::unix::{SignalKind, signal};
 use workload_core::manifest;
 use workload_testkit::{ControlPlane, ServingCertificate, User, eventually, free_address};
 
@@ -36,6 +37,19 @@ pub fn build() -> Result<PathBuf> {
     let programs =
         messages.filter_map(|message| Some(message.ok()?["executable"].as_str()?.into()));
     programs.last().context("cargo named no program")
+}
+
+/// Runs `benchmark`, but drops it on SIGTERM, so that no replica outlives this process.
+///
+/// # Errors
+///
+/// Those of `benchmark`, or the signal.
+pub async fn until_sigterm(benchmark: impl Future<Output = Result<()>>) -> Result<()> {
+    let mut sigterm = signal(SignalKind::terminate())?;
+    tokio::select! {
+        outcome = benchmark => outcome,
+        _ = sigterm.recv() => bail!("terminated"),
+    }
 }
 
 /// What the replicas of one operator have in common.

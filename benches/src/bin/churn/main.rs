@@ -26,12 +26,15 @@ const QUIET: Duration = Duration::from_millis(500);
 #[derive(Parser)]
 #[command(name = "churn")]
 struct Cli {
-    /// How many Jobs and pods to create in all, rounded up to ten for each wave
+    /// How many Jobs and pods to create in all, rounded up to whole groups
     #[arg(long, default_value_t = 10_000, value_parser = value_parser!(u32).range(1..=10_000_000))]
     objects: u32,
     /// In how many waves
     #[arg(long, default_value_t = 10, value_parser = value_parser!(u32).range(2..=10_000))]
     waves: u32,
+    /// The pods of each group. There are as many Jobs as groups
+    #[arg(long, default_value_t = 24, value_parser = value_parser!(u16).range(1..=1000))]
+    group_size: u16,
     /// Use this build of the operator instead of making one
     #[arg(long, value_name = "PROGRAM")]
     operator: Option<PathBuf>,
@@ -41,7 +44,7 @@ struct Cli {
 async fn main() -> Result<()> {
     let cli = Cli::parse();
     let program = cli.operator.clone().map_or_else(operator::build, Ok)?;
-    Box::pin(run(&cli, program)).await
+    operator::until_sigterm(Box::pin(run(&cli, program))).await
 }
 
 async fn run(cli: &Cli, program: PathBuf) -> Result<()> {
@@ -56,7 +59,8 @@ async fn run(cli: &Cli, program: PathBuf) -> Result<()> {
     let replica = deployment.start(webhooks).await?;
 
     let started = Instant::now();
-    let wave = Wave::new(plane.client()?, &namespace, cli.objects.div_ceil(cli.waves));
+    let objects = cli.objects.div_ceil(cli.waves);
+    let wave = Wave::new(plane.client()?, &namespace, objects, cli.group_size);
     println!("| Objects so far | Peak MB so far | Resident MB at rest | Of that, heap MB |");
     println!("|--:|--:|--:|--:|");
     report(0, &replica)?;

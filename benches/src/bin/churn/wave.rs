@@ -17,8 +17,6 @@ use workload_core::kueue::Workload;
 use workload_core::kueue::keys::POD_SET;
 use workload_testkit::Namespace;
 
-/// With its Job, a group makes ten objects.
-const GROUP_SIZE: u16 = 9;
 const REQUESTS: usize = 8;
 /// A list of a whole wave costs the API server as much as many writes.
 const POLL: Duration = Duration::from_secs(1);
@@ -28,19 +26,21 @@ pub(crate) struct Wave<'a> {
     client: Client,
     namespace: &'a Namespace,
     groups: u32,
+    size: u16,
 }
 
 impl<'a> Wave<'a> {
-    pub(crate) fn new(client: Client, namespace: &'a Namespace, objects: u32) -> Self {
+    pub(crate) fn new(client: Client, namespace: &'a Namespace, objects: u32, size: u16) -> Self {
         Self {
             client,
             namespace,
-            groups: objects.div_ceil(u32::from(GROUP_SIZE) + 1),
+            groups: objects.div_ceil(u32::from(size) + 1),
+            size,
         }
     }
 
     pub(crate) fn objects(&self) -> u32 {
-        self.groups * (u32::from(GROUP_SIZE) + 1)
+        self.groups * (u32::from(self.size) + 1)
     }
 
     /// Creates the objects, and waits until the operator has started them all.
@@ -48,8 +48,8 @@ impl<'a> Wave<'a> {
         let objects = (0..self.groups).flat_map(|group| {
             let name = format!("wave-{number}-{group}");
             let job = jobs::job(&name, 1);
-            let member = move |rank| jobs::member(&format!("{name}-{rank}"), &name, GROUP_SIZE);
-            (0..GROUP_SIZE).map(member).chain([job])
+            let member = move |rank| jobs::member(&format!("{name}-{rank}"), &name, self.size);
+            (0..self.size).map(member).chain([job])
         });
         let create = async |object| self.namespace.create(&object).await.map(drop);
         let creations = stream::iter(objects).map(create).buffer_unordered(REQUESTS);

@@ -41,7 +41,7 @@ struct Cli {
     #[arg(long, default_value_t = 20)]
     kills: u16,
     /// How long a dead leader keeps the other replica waiting
-    #[arg(long, default_value_t = 3, value_parser = value_parser!(u16).range(1..=60))]
+    #[arg(long, default_value_t = 4, value_parser = value_parser!(u16).range(1..=60))]
     lease_seconds: u16,
     /// Decides how long each leader lives
     #[arg(long, default_value_t = 1)]
@@ -55,7 +55,7 @@ struct Cli {
 async fn main() -> Result<()> {
     let cli = Cli::parse();
     let program = cli.operator.clone().map_or_else(operator::build, Ok)?;
-    Box::pin(run(&cli, program)).await
+    operator::until_sigterm(Box::pin(run(&cli, program))).await
 }
 
 async fn run(cli: &Cli, program: PathBuf) -> Result<()> {
