@@ -125,8 +125,11 @@ fn schedulable_reason(service: &Value) -> &Value {
 fn every_case_holds() {
     for case in cases() {
         let ((child, shape), (end, _)) = (case.build(), case.simulate("team"));
-        let of_kind =
-            |kind: &str| Vec::from_iter(end.objects().filter(|object| object.gvk().kind() == kind));
+        let of_kind = |kind: &str| {
+            end.objects()
+                .filter(|object| object.gvk().kind() == kind)
+                .collect::<Vec<_>>()
+        };
         let service = of_kind("KaiwoService")[0];
         let component = &child["spec"]["components"][0];
         let ray = &component["template"]["spec"]["rayClusterConfig"];
@@ -157,7 +160,7 @@ fn every_case_holds() {
             "envNames": names(&container["env"]),
             "volumeNames": names(&template["spec"]["volumes"]),
             "podAnnotations": template["metadata"].get("annotations").unwrap_or(&json!({})),
-            "claims": Vec::from_iter(of_kind("PersistentVolumeClaim").iter().map(|claim| claim.name())),
+            "claims": of_kind("PersistentVolumeClaim").iter().map(|claim| claim.name()).collect::<Vec<_>>(),
             "downloadJob": of_kind("Job").first().map(|job| job.name()),
         });
         let mut expected = case.expected.as_object().unwrap().clone();
@@ -336,7 +339,7 @@ fn the_generated_crds_have_upstreams_fields_defaults_and_columns() {
             );
             found
         });
-        let only = |a: &BTreeSet<String>, b| Vec::from_iter(a.difference(b).cloned());
+        let only = |a: &BTreeSet<String>, b| a.difference(b).cloned().collect::<Vec<_>>();
         assert_eq!(
             (only(&ours, &theirs), only(&theirs, &ours)),
             (vec![], vec![])

@@ -127,7 +127,7 @@ pub(crate) fn check_mount<'a>(
     taken: &mut BTreeSet<&'a str>,
     field: &str,
 ) -> Result<(), InvalidSpec> {
-    let (path, sub_path) = (&mount.mount_path, &mount.sub_path);
+    let (path, sub_path) = (&mount.path, &mount.sub_path);
     let path_field = format!("{field}.mountPath");
     ensure(!path.is_empty(), &path_field, "give a path")?;
     ensure(

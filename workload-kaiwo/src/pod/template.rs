@@ -79,7 +79,8 @@ pub(crate) struct Volume {
 #[serde(default, rename_all = "camelCase", expecting = "a volume mount")]
 pub(crate) struct Mount {
     pub(super) name: String,
-    pub(crate) mount_path: String,
+    #[serde(rename = "mountPath")]
+    pub(crate) path: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub(super) sub_path: String,
     #[serde(flatten)]
@@ -105,7 +106,7 @@ impl Attachment {
             },
             mount: Mount {
                 name: name.to_owned(),
-                mount_path: path.to_owned(),
+                path: path.to_owned(),
                 ..Mount::default()
             },
         }

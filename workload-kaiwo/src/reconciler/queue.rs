@@ -14,7 +14,8 @@ use crate::{ClusterContext, GpuFigures, GpuShape};
 pub(super) struct Queue {
     pub(super) name: String,
     pub(super) schedulable: Condition,
-    missing_local_queue: Option<Value>,
+    /// The LocalQueue, if it has to be created.
+    missing_local: Option<Value>,
 }
 
 /// A reason for `Schedulable=False`, and its message.
@@ -63,7 +64,7 @@ impl Queue {
         let exists = cluster
             .get(&watches::local_queues(), namespace, name)?
             .is_some();
-        let missing_local_queue = (!exists).then(|| {
+        let missing_local = (!exists).then(|| {
             let owners = cluster_queue.iter().map(|queue| queue.pinned().owner_reference());
             let kind = Gvk::of::<LocalQueue>();
             json!({
@@ -84,16 +85,13 @@ impl Queue {
                     "The cluster has the queue and the GPUs",
                 ),
             },
-            missing_local_queue,
+            missing_local,
         })
     }
 
     pub(super) fn work(&self, subject: &Subject) -> Plan {
         let create = |queue| subject.announced(Write::create(queue));
-        self.missing_local_queue
-            .clone()
-            .map(create)
-            .unwrap_or_default()
+        self.missing_local.clone().map(create).unwrap_or_default()
     }
 }
 

@@ -94,9 +94,9 @@ pub(super) fn declare<W: Resource + View>(owned: &Owned) -> Declaration {
         .permit(Permission::finalizers(&resource));
     for child in owned.children.iter().chain([&CLAIMS]) {
         declaration = declaration.watch(&Child::watch(child), |child| {
-            let owner = child.metadata.controller();
-            let owner = owner.filter(|owner| Gvk::of::<W>().is_kind_of(owner));
-            Vec::from_iter(owner.map(|owner| Key::new(child.namespace(), &owner.name)))
+            let controller = child.metadata.controller();
+            let workload = controller.filter(|it| Gvk::of::<W>().is_kind_of(it));
+            Vec::from_iter(workload.map(|it| Key::new(child.namespace(), &it.name)))
         });
     }
     for waiters in preemption::watches(&resource) {

@@ -87,13 +87,13 @@ impl Download {
                 "requests": {"cpu": "1", "memory": "1Gi"},
                 "limits": {"cpu": "2", "memory": "4Gi"},
             },
-            "volumeMounts": Vec::from_iter(attachments.iter().map(|a| &a.mount)),
+            "volumeMounts": attachments.iter().map(|a| &a.mount).collect::<Vec<_>>(),
         });
         let pod = json!({
             "restartPolicy": "Never",
             "securityContext": security_context(),
             "containers": [container],
-            "volumes": Vec::from_iter(attachments.iter().map(|a| &a.volume)),
+            "volumes": attachments.iter().map(|a| &a.volume).collect::<Vec<_>>(),
         });
         let metadata = metadata(workload, &name, TYPE);
         Ok(Self {
@@ -177,7 +177,7 @@ impl Secrets {
                 volume = format!("secret-{:.16}", hex::encode(Sha256::digest(secret)));
             }
             let items = keys.iter().map(|key| json!({"key": key, "path": key}));
-            let source = json!({"secretName": secret, "items": Value::from_iter(items)});
+            let source = json!({"secretName": secret, "items": items.collect::<Value>()});
             let path = format!("{SECRETS_ROOT}/{secret}");
             Attachment::new(FIELD, &volume, ("secret", source), &path)
         })

@@ -97,7 +97,7 @@ impl Storage {
         Ok(storage)
     }
 
-    /// The PersistentVolumeClaims.
+    /// The volume claims.
     pub(crate) fn claims(&self) -> impl Iterator<Item = &Value> {
         self.data.iter().chain(&self.hf).map(|claim| &claim.object)
     }
@@ -114,7 +114,7 @@ impl Storage {
 
 impl Claim {
     fn mount_path(&self) -> &str {
-        &self.attachment.mount.mount_path
+        &self.attachment.mount.path
     }
 }
 

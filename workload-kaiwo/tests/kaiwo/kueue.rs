@@ -264,7 +264,7 @@ async fn a_ray_service_is_queued_replaced_at_full_quota_and_displaced() {
         .flat_map(items)
         .map(|pod_set| &pod_set["resourceUsage"]);
     assert_eq!(
-        json!(Vec::from_iter(usage)),
+        json!(usage.collect::<Vec<_>>()),
         json!([{"cpu": "2", "memory": "16Gi"}, {"cpu": "8", "memory": "64Gi", GPU: "2"}])
     );
 }

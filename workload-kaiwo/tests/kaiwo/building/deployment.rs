@@ -70,7 +70,7 @@ fn an_embedded_spec_replaces_the_default_and_keeps_what_we_do_not_know() {
         json!([1, {"type": "Recreate"}, 2, {"matchLabels": {"app": "chat"}}])
     );
     assert_eq!(
-        Vec::from_iter(pod.as_object().unwrap().keys()),
+        pod.as_object().unwrap().keys().collect::<Vec<_>>(),
         ["containers", "restartPolicy"]
     );
     assert_eq!(pod["restartPolicy"], "Always");

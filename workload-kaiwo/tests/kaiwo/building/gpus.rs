@@ -75,7 +75,7 @@ fn a_node_counts_by_its_pool_label_or_else_by_what_it_can_allocate() {
     ];
     let (_, cluster) = figures(json!({"gpuVendor": "AMD"}), &nodes);
     assert_eq!(
-        Vec::from_iter(cluster.gpus.nodes()),
+        cluster.gpus.nodes().collect::<Vec<_>>(),
         [("labelled", 8), ("unlabelled", 2)]
     );
     assert_eq!(

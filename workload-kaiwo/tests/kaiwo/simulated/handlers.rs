@@ -205,7 +205,7 @@ fn the_mock_stands_in_for_a_handler() {
     assert_eq!(verdict(&chat(&end), "Warm"), "True/Loaded");
     let hooks = end.events().iter().filter(|event| event.reason == "Mocked");
     assert_eq!(
-        Vec::from_iter(hooks.map(|event| &event.message)),
+        hooks.map(|event| &event.message).collect::<Vec<_>>(),
         ["RUNNING"]
     );
 }

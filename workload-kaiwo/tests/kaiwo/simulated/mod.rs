@@ -27,8 +27,6 @@ use crate::support::*;
 
 const SCHEDULES: u64 = 20;
 const MINUTE: Duration = Duration::from_mins(1);
-/// For a pass of many requests, which may fail many times over while the back-off grows.
-const PATIENCE: Duration = Duration::from_hours(6);
 const CLAIM: Gvk = Gvk::from_static("v1", "PersistentVolumeClaim");
 const CLUSTER_QUEUE: Gvk = Gvk::from_static("kueue.x-k8s.io/v1beta2", "ClusterQueue");
 const DEPLOYMENT: Gvk = Gvk::from_static("apps/v1", "Deployment");
@@ -95,8 +93,9 @@ fn outcome(cluster: &Cluster) -> Value {
     let summary = |object: &Object| match object.gvk().kind() {
         "KaiwoService" => {
             let conditions = items(&object["status"]["conditions"]).iter();
-            let mut verdicts =
-                Vec::from_iter(conditions.map(|c| format!("{}={}", c["type"], c["reason"])));
+            let mut verdicts = conditions
+                .map(|c| format!("{}={}", c["type"], c["reason"]))
+                .collect::<Vec<_>>();
             verdicts.sort();
             format!("{object} {} {verdicts:?}", object["status"]["status"])
         }
@@ -104,7 +103,7 @@ fn outcome(cluster: &Cluster) -> Value {
         "Workload" => "Workload".to_owned(),
         _ => object.to_string(),
     };
-    let mut all = Vec::from_iter(cluster.objects().map(summary));
+    let mut all = cluster.objects().map(summary).collect::<Vec<_>>();
     all.sort();
     all.into()
 }

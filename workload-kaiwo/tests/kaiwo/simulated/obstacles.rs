@@ -213,18 +213,15 @@ fn a_refusal_is_reported_once_however_it_is_worded_and_an_edit_cures_it() {
         .until_status("chat", "ERROR")
         .wait(MINUTE)
         .edit("chat", json!({"image": "app:1"}));
-    let simulation = cluster()
-        .quiet_period(PATIENCE)
-        .actor(user)
-        .refuse(move |_, write| {
-            let is_banned =
-                write.object().gvk == DEPLOYMENT && write.body().to_string().contains("banned");
-            let message = format!(
-                "request {} is denied",
-                attempts.fetch_add(1, Ordering::Relaxed)
-            );
-            is_banned.then(|| ApiError::new(ApiErrorKind::Forbidden, message))
-        });
+    let simulation = cluster().actor(user).refuse(move |_, write| {
+        let is_banned =
+            write.object().gvk == DEPLOYMENT && write.body().to_string().contains("banned");
+        let message = format!(
+            "request {} is denied",
+            attempts.fetch_add(1, Ordering::Relaxed)
+        );
+        is_banned.then(|| ApiError::new(ApiErrorKind::Forbidden, message))
+    });
     let end = settle(&simulation);
     assert_eq!(verdict(first_error(&end), "SpecAccepted"), "False/Refused");
     assert!(message(first_error(&end), "SpecAccepted").ends_with("is denied"));

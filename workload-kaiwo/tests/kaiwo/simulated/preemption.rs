@@ -25,7 +25,7 @@ fn a_service_yields_once_its_duration_and_the_others_wait_have_both_passed() {
         ))
         .submit("next", json!({"gpusPerReplica": 4}));
         let simulation = if ray { ray_cluster() } else { cluster() };
-        let end = settle(&simulation.quiet_period(PATIENCE).actor(user));
+        let end = settle(&simulation.actor(user));
 
         assert_eq!(
             verdict(entry(&end, "chat", "RUNNING").object(), "Preemptable"),
@@ -97,13 +97,7 @@ fn a_kaiwo_job_in_another_namespace_counts_after_the_configured_wait() {
     );
     let config = kaiwo_config(json!({"scheduling": {"pendingThresholdForPreemption": "40s"}}));
     let user = Script::new().submit("chat", json!({"gpus": 4, "duration": "10s"}));
-    let end = settle(
-        &cluster()
-            .quiet_period(PATIENCE)
-            .object(job)
-            .object(config)
-            .actor(user),
-    );
+    let end = settle(&cluster().object(job).object(config).actor(user));
     assert_eq!(seconds_until_yielding(&end), 41);
 }
 
@@ -117,7 +111,6 @@ fn a_termination_that_somebody_else_starts_outlasts_failed_deletions() {
     let reconciler = || KaiwoReconciler::new().deleting_claims_on_termination();
     let simulation = cluster_with(reconciler, Kubelet::new())
         .without_kind(RAY_SERVICE)
-        .quiet_period(PATIENCE)
         .refuse(|cluster, write| {
             let is_held =
                 write.verb() == Verb::Delete && cluster.list(&Gvk::new("v1", "Secret")).is_empty();

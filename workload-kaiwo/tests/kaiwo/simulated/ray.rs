@@ -24,7 +24,10 @@ fn an_edit_replaces_the_wrapper_and_never_patches_the_ray_service() {
     assert_eq!(created(&end, &AppWrapper::GVK).len(), 2);
     assert_eq!(end.list(&Kueue::WORKLOAD).len(), 1);
     assert_eq!(
-        Vec::from_iter(end.list(&POD).iter().map(|pod| image(pod))),
+        end.list(&POD)
+            .iter()
+            .map(|pod| image(pod))
+            .collect::<Vec<_>>(),
         ["app:2", "app:2"]
     );
 }

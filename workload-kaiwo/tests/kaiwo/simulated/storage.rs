@@ -7,15 +7,16 @@ fn downloading(fate: PodFate) -> Simulation {
         Some("downloader") => fate,
         _ => PodFate::Runs,
     });
-    cluster_with(KaiwoReconciler::new, kubelet)
-        .quiet_period(PATIENCE)
-        .invariant("the download comes first", |cluster, _| {
+    cluster_with(KaiwoReconciler::new, kubelet).invariant(
+        "the download comes first",
+        |cluster, _| {
             let is_done = cluster.list(&JOB).iter().any(|job| job.is_true("Complete"));
             require(
                 is_done || cluster.list(&DEPLOYMENT).is_empty(),
                 "there is a Deployment",
             )
-        })
+        },
+    )
 }
 
 fn two_claims() -> Value {
@@ -78,7 +79,7 @@ fn claims_without_downloads_hold_nothing_up_and_share_one_condition() {
         .iter()
         .map(|c| &c["type"]);
     assert_eq!(
-        Vec::from_iter(types),
+        types.collect::<Vec<_>>(),
         [
             "ResourceUnderutilization",
             "PvcReady",
@@ -164,8 +165,11 @@ fn the_downloader_is_told_its_sources_and_given_their_credentials() {
     let job = get(&end, &JOB, "chat-download");
     assert_eq!(job.label("kaiwo.silogen.ai/type"), Some("downloader"));
     assert_eq!(job.label("kueue.x-k8s.io/queue-name"), None);
-    let keys =
-        |keys: &[&str]| Value::from_iter(keys.iter().map(|key| json!({"key": key, "path": key})));
+    let keys = |keys: &[&str]| {
+        keys.iter()
+            .map(|key| json!({"key": key, "path": key}))
+            .collect::<Value>()
+    };
     let mounts = [
         ("config", "/config"),
         ("data", "/workload"),
