@@ -213,7 +213,9 @@ fn a_refusal_is_reported_once_however_it_is_worded_and_an_edit_cures_it() {
         .until_status("chat", "ERROR")
         .wait(MINUTE)
         .edit("chat", json!({"image": "app:1"}));
-    let simulation = cluster().actor(user).refuse(move |_, write| {
+    // A refusal is reported by the next try, so this may take two of the longest back-offs.
+    let patient = cluster().quiet_period(20 * MINUTE);
+    let simulation = patient.actor(user).refuse(move |_, write| {
         let is_banned =
             write.object().gvk == DEPLOYMENT && write.body().to_string().contains("banned");
         let message = format!(
