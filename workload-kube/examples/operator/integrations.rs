@@ -28,7 +28,7 @@ pub(crate) enum Integration {
     AppwrapperChildren,
     /// Queue and run MCAD's v1beta1 AppWrappers
     Mcad,
-    /// Run KaiwoServices as Deployments or RayServices
+    /// Run each KaiwoService as a Deployment or a RayService
     Kaiwo,
 }
 

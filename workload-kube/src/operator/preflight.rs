@@ -1,11 +1,15 @@
 //! Finds at the start what would otherwise show as endless retries.
 
+use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 use workload_core::names::NameRule;
 use workload_core::reconcile::{ApiErrorKind, Declaration};
 
 use super::cluster::ApiServer;
 use super::{Operator, OperatorError};
+
+/// Each right takes one request, and an operator has dozens.
+const CONCURRENT_REVIEWS: usize = 8;
 
 pub(super) async fn check(operator: &Operator, cluster: &ApiServer) -> Result<(), OperatorError> {
     operator.check_settings()?;
@@ -84,8 +88,8 @@ async fn check_permissions(operator: &Operator, cluster: &ApiServer) -> Result<(
     if let Some(election) = &operator.election {
         rules.extend(election.rules().map(|rule| (election.namespace(), rule)));
     }
-    let mut missing = Vec::new();
-    for (namespace, rule) in rules {
+    let mut reviews = Vec::new();
+    for (namespace, rule) in &rules {
         for verb in &rule.verbs {
             let spec = json!({"resourceAttributes": {
                 "namespace": namespace,
@@ -95,11 +99,15 @@ async fn check_permissions(operator: &Operator, cluster: &ApiServer) -> Result<(
                 "subresource": rule.subresource,
                 "name": rule.name,
             }});
-            if !cluster.review("SelfSubjectAccessReview", spec).await? {
-                missing.push(format!("{} {rule}", verb.as_str()));
-            }
+            reviews.push(async move {
+                let review = cluster.review("SelfSubjectAccessReview", spec).await;
+                review.map(|allowed| (!allowed).then(|| format!("{} {rule}", verb.as_str())))
+            });
         }
     }
+    let refusals = stream::iter(reviews).buffered(CONCURRENT_REVIEWS);
+    let refusals: Vec<_> = refusals.try_collect().await?;
+    let missing: Vec<_> = refusals.into_iter().flatten().collect();
     if missing.is_empty() {
         Ok(())
     } else {
