@@ -6,7 +6,11 @@
 //! #[derive(schemars::JsonSchema)]
 //! struct Render { spec: Spec, status: Option<Status> }
 //! #[derive(schemars::JsonSchema)]
-//! struct Spec { frames: i32 }
+//! struct Spec {
+//!     frames: i32,
+//!     #[schemars(with = "workload_core::crd::AnyObject")]
+//!     template: k8s_openapi::api::core::v1::PodTemplateSpec,
+//! }
 //! #[derive(schemars::JsonSchema)]
 //! struct Status { done: i32 }
 //!
@@ -141,8 +145,26 @@ fn make_structural(schema: &mut Schema) {
         fields.remove("oneOf");
         fields.extend([("type".into(), "string".into()), ("enum".into(), values)]);
     }
-    if fields.get("default").is_some_and(Value::is_null) {
-        fields.remove("default");
+    // No enum of the API server matches null. Where null is not allowed, it is dropped instead.
+    if let Some(Value::Array(values)) = fields.get_mut("enum") {
+        values.retain(|value| !value.is_null());
+        fields.remove("nullable");
+    }
+    match fields.get_mut("default") {
+        Some(Value::Null) => drop(fields.remove("default")),
+        Some(default) => drop_nulls(default),
+        None => {}
+    }
+}
+
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
     }
 }
 

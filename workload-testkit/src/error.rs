@@ -72,7 +72,7 @@ pub enum Error {
     #[error("cannot make a certificate")]
     Certificate(#[source] Box<dyn std::error::Error + Send + Sync>),
     /// The API server refused a request, or could not be reached.
-    #[error("{request} failed")]
+    #[error("{request} failed{}", self.status().map(|status| format!(": {} ({})", status.message, status.code)).unwrap_or_default())]
     Request {
         /// The method and path.
         request: String,
@@ -142,8 +142,8 @@ impl Error {
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{self}")?;
-        if let Some(status) = self.status() {
-            return write!(f, ": {} ({})", status.message, status.code);
+        if self.status().is_some() {
+            return Ok(());
         }
         std::iter::successors(std::error::Error::source(self), |cause| cause.source())
             .try_for_each(|cause| write!(f, ": {cause}"))

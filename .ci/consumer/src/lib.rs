@@ -22,17 +22,16 @@ pub const RENDERS: ApiResource = ApiResource::from_static("example.com/v1", "Ren
 
 /// Applies the asset cache, and waits until its pods are ready.
 pub async fn start_cache(
-    applier: &dyn ApplyClient,
-    waiter: &dyn WaitClient,
+    client: &(impl ApplyClient + WaitClient),
     namespace: &str,
 ) -> Result<(), session::Error> {
     let keys = Keys::with_prefix("farm.example.com")?;
     let session = Session::new("assets").discoverable().keys(keys);
     let cache = GenericRuntime::from_text(session, include_str!("cache.yaml")).infer()?;
-    cache.apply(applier, namespace).await?;
+    cache.apply(client, namespace).await?;
     let timeout = Duration::from_mins(2);
     cache
-        .wait_ready(waiter, namespace, timeout, &|now| eprintln!("{now}"))
+        .wait_ready(client, namespace, timeout, &|now| eprintln!("{now}"))
         .await
 }
 
@@ -70,7 +69,6 @@ struct Spec {
 struct Status {
     active: i32,
     ready: i32,
-    #[serde(skip_serializing_if = "Option::is_none")]
     outcome: Option<Outcome>,
 }
 

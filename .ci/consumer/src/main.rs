@@ -10,7 +10,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let client = kube::Client::try_default().await?;
     let sessions = SessionClient::new(client.clone());
-    consumer::start_cache(&sessions, &sessions, namespace).await?;
+    consumer::start_cache(&sessions, namespace).await?;
 
     let interrupted = async { drop(tokio::signal::ctrl_c().await) };
     Ok(operator.run(client, interrupted).await?)

@@ -2,20 +2,17 @@ use consumer::{RENDERS, Render, start_cache};
 use serde_json::{Value, json};
 use workload_appwrapper::v1beta2::AppWrapper;
 use workload_core::kueue::{JobKind, keys::QUEUE_NAME};
-use workload_core::session::{Applied, MockApplyClient, MockWaitClient};
+use workload_core::session::{Applied, MockClient};
 use workload_kaiwo::KaiwoService;
 use workload_kube::SessionClient;
+use workload_testkit::ControlPlane;
 use workload_testkit::conformance::JobConformance;
-use workload_testkit::kueue::API_VERSION as KUEUE;
-use workload_testkit::{ControlPlane, Scope, stand_in_crd};
+use workload_testkit::kueue::{API_VERSION as KUEUE, stand_in_crds};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 async fn plane() -> Result<&'static ControlPlane> {
-    let crds = [
-        consumer::crd(),
-        stand_in_crd(KUEUE, "Workload", Scope::Namespaced),
-    ];
+    let crds = stand_in_crds().into_iter().chain([consumer::crd()]);
     Ok(ControlPlane::builder().crds(crds).shared().await?)
 }
 
@@ -32,8 +29,8 @@ fn render() -> Value {
 
 #[tokio::test]
 async fn the_cache_is_applied_with_our_keys_and_no_sidecar() -> Result {
-    let mut applier = MockApplyClient::new();
-    applier.expect_apply().once().returning(|desired| {
+    let mut client = MockClient::new();
+    client.expect_apply().once().returning(|desired| {
         let pod = &desired.object()["spec"]["template"];
         let labels = &pod["metadata"]["labels"];
         assert_eq!(labels["farm.example.com/session"], "assets");
@@ -41,9 +38,8 @@ async fn the_cache_is_applied_with_our_keys_and_no_sidecar() -> Result {
         assert!(!desired.object().to_string().contains("okdev"));
         Ok(Applied::Created)
     });
-    let mut waiter = MockWaitClient::new();
-    waiter.expect_wait().once().returning(|_| Ok(()));
-    Ok(start_cache(&applier, &waiter, "farm").await?)
+    client.expect_wait().once().returning(|_| Ok(()));
+    Ok(start_cache(&client, "farm").await?)
 }
 
 #[tokio::test]
@@ -51,7 +47,7 @@ async fn the_cache_becomes_ready() -> Result {
     let plane = plane().await?;
     let ns = plane.namespace().await?;
     let client = SessionClient::new(plane.client()?);
-    start_cache(&client, &client, ns.name()).await?;
+    start_cache(&client, ns.name()).await?;
 
     let ours = "farm.example.com/session=assets";
     let pods = ns.list("v1", "Pod", ours).await?;
@@ -88,23 +84,13 @@ async fn a_render_runs_once_it_is_admitted() -> Result {
     assert_eq!(workloads[0]["spec"]["podSets"][0]["count"], 2);
 
     // No Kueue runs, so the test admits the Workload.
-    let condition = |name| {
-        json!({
-            "type": name, "status": "True", "reason": name, "message": "",
-            "lastTransitionTime": "2026-01-01T00:00:00Z",
-        })
-    };
-    let admitted = json!({
-        "admission": {"clusterQueue": "farm", "podSetAssignments": [{"name": "workers"}]},
-        "conditions": [condition("QuotaReserved"), condition("Admitted")],
-    });
-    ns.patch_status(&workloads[0], &admitted).await?;
+    ns.admit(&workloads[0]).await?;
     let resumed = |render: &Value| render["spec"]["suspend"] == false;
     ns.wait_for("example.com/v1", "Render", "trailer", resumed)
         .await?;
 
     let requeue = json!({"metadata": {"labels": {QUEUE_NAME: "other"}}});
-    let refusal = format!("{:?}", ns.patch(&render, &requeue).await.unwrap_err());
+    let refusal = ns.patch(&render, &requeue).await.unwrap_err().to_string();
     assert!(refusal.contains("denied the request"), "{refusal}");
     Ok(operator.stop().await?)
 }

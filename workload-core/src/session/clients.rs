@@ -135,3 +135,34 @@ impl DeleteOptions {
         }
     }
 }
+
+#[cfg(feature = "mock")]
+mockall::mock! {
+    /// One mock of all four client traits, for code that takes a single client.
+    pub Client {}
+
+    #[async_trait]
+    impl ApplyClient for Client {
+        async fn apply(&self, desired: &Desired) -> Result<Applied, Error>;
+    }
+
+    #[async_trait]
+    impl DeleteClient for Client {
+        async fn delete_by_ref(&self, object: &ObjectRef, options: &DeleteOptions) -> Result<(), Error>;
+    }
+
+    #[async_trait]
+    impl WaitClient for Client {
+        async fn wait<'a>(&self, wait: &mut Wait<'a>) -> Result<(), Error>;
+    }
+
+    #[async_trait]
+    impl TargetClient for Client {
+        async fn get_pod(&self, namespace: &str, name: &str) -> Result<PodSummary, Error>;
+        async fn list_pods<'a>(
+            &self,
+            namespace: Option<&'a str>,
+            selector: &str,
+        ) -> Result<Vec<PodSummary>, Error>;
+    }
+}

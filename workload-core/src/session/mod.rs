@@ -41,7 +41,9 @@ mod wait;
 pub use apply::{Applied, ApplyStep, DIGEST_ANNOTATION, Desired, OnChange};
 pub use clients::{ApplyClient, DeleteClient, DeleteOptions, IfMissing, TargetClient, WaitClient};
 #[cfg(feature = "mock")]
-pub use clients::{MockApplyClient, MockDeleteClient, MockTargetClient, MockWaitClient};
+pub use clients::{
+    MockApplyClient, MockClient, MockDeleteClient, MockTargetClient, MockWaitClient,
+};
 pub use error::Error;
 pub use keys::{Key, Keys};
 pub use manifest_path::resolve_manifest_path;

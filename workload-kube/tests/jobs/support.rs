@@ -3,7 +3,7 @@ use workload_core::crd::Crd;
 use workload_core::kueue::{GenericJob, JobKind, Options, keys};
 use workload_core::reconcile::Scope;
 use workload_kube::operator::Operator;
-use workload_testkit::kueue::{API_VERSION, Flavor, Kueue, Queue};
+use workload_testkit::kueue::{API_VERSION, Flavor, Kueue, Queue, stand_in_crds};
 use workload_testkit::{ControlPlane, Namespace, RunningOperator, stand_in_crd};
 
 use crate::render::{RENDERS, Render};
@@ -52,15 +52,12 @@ impl Bench {
     pub(crate) async fn without_kueue(
         add: impl Fn(Operator) -> Operator + Send + Sync + 'static,
     ) -> Self {
-        use Scope::{Cluster, Namespaced};
-        let kinds = [
-            ("Workload", Namespaced),
-            ("LocalQueue", Namespaced),
-            ("WorkloadPriorityClass", Cluster),
-        ];
-        let crds = kinds.map(|(kind, scope)| stand_in_crd(API_VERSION, kind, scope));
         Self::on(
-            ControlPlane::builder().crds(crds).shared().await.unwrap(),
+            ControlPlane::builder()
+                .crds(stand_in_crds())
+                .shared()
+                .await
+                .unwrap(),
             add,
         )
         .await

@@ -3,6 +3,7 @@
 //! The first use builds the manager with Go, from a pinned module, into the per-user cache. Set
 //! `KUEUE_BIN` to use a manager built elsewhere. The CRDs and webhook rules come from the same Go
 //! module; set `KUEUE_SOURCE` to a copy of Kueue's source as well, and Go is not needed at all.
+//! To test without Kueue, install its [`stand_in_crds`] and [admit](Namespace::admit) Workloads yourself.
 //!
 //! ```no_run
 //! use workload_testkit::{
@@ -29,6 +30,7 @@
 mod builder;
 mod distribution;
 mod queue;
+mod stand_in;
 mod wiring;
 
 use std::{
@@ -44,6 +46,7 @@ use serde_json::json;
 
 pub use builder::{Integration, KueueBuilder};
 pub use queue::{Flavor, Queue};
+pub use stand_in::stand_in_crds;
 
 use self::{distribution::Manifests, wiring::Wiring};
 use crate::{

@@ -12,6 +12,7 @@ use super::{
 use crate::{Behavior, Error, Kubelets, Pods, Result, eventually};
 
 const MANAGER: &str = "workload-testkit";
+const APPLY: &str = "application/apply-patch+yaml";
 
 /// Reads and writes objects of any kind as JSON, in one namespace.
 ///
@@ -67,8 +68,7 @@ impl Namespace {
     pub async fn apply(&self, object: &Value) -> Result<Value> {
         let send = || async {
             let location = self.location_of(object).await?.query("force", "true");
-            self.send_patch(location, "application/apply-patch+yaml", object)
-                .await
+            self.send_patch(location, APPLY, object).await
         };
         match send().await {
             // Of two first applies that race, the loser is told that the object exists.
@@ -179,6 +179,24 @@ impl Namespace {
 
     async fn merge(&self, location: Location, patch: &Value) -> Result<Value> {
         self.send_patch(location, "application/merge-patch+json", patch)
+            .await
+    }
+
+    pub(crate) async fn apply_status(
+        &self,
+        object: &Value,
+        manager: &str,
+        status: &Value,
+    ) -> Result<Value> {
+        let location = self.location_of(object).await?.join("status")?;
+        let path = location
+            .query("fieldManager", manager)
+            .query("force", "true")
+            .path();
+        let body =
+            json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "status": status});
+        self.rest
+            .send_as(Method::PATCH, &path, APPLY, Some(&body))
             .await
     }
 
