@@ -20,30 +20,13 @@ macro_rules! resource {
                 workload_core::object::ApiResource::of::<Self>();
         }
 
-        impl k8s_openapi::Resource for $kind {
-            const API_VERSION: &'static str = concat!("workload.codeflare.dev/", $version);
-            const GROUP: &'static str = crate::api::GROUP;
-            const KIND: &'static str = stringify!($kind);
-            const VERSION: &'static str = $version;
-            const URL_PATH_SEGMENT: &'static str = $plural;
-            type Scope = k8s_openapi::NamespaceResourceScope;
-        }
-
-        impl k8s_openapi::ListableResource for $kind {
-            const LIST_KIND: &'static str = concat!(stringify!($kind), "List");
-        }
-
-        impl k8s_openapi::Metadata for $kind {
-            type Ty = ObjectMeta;
-
-            fn metadata(&self) -> &ObjectMeta {
-                &self.metadata
-            }
-
-            fn metadata_mut(&mut self) -> &mut ObjectMeta {
-                &mut self.metadata
-            }
-        }
+        workload_core::impl_resource!(
+            $kind,
+            "workload.codeflare.dev",
+            $version,
+            $plural,
+            NamespaceResourceScope
+        );
     };
 }
 pub(crate) use resource;

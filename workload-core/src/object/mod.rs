@@ -12,6 +12,7 @@ mod conditions;
 mod identity;
 mod metadata;
 mod patch;
+mod resource;
 
 pub use conditions::{Condition, ConditionStatus, Conditions, whole_seconds};
 pub use identity::{ApiResource, Gvk, ObjectRef};

@@ -17,30 +17,7 @@
 /// Implements k8s-openapi's traits, and `Serialize` with the type in front of the `fields`.
 macro_rules! kaiwo_resource {
     ($type:ident, $group:literal, $plural:literal, $scope:ident, [$($field:ident),+]) => {
-        impl k8s_openapi::Resource for $type {
-            const API_VERSION: &'static str = concat!($group, "/v1alpha1");
-            const GROUP: &'static str = $group;
-            const KIND: &'static str = stringify!($type);
-            const VERSION: &'static str = "v1alpha1";
-            const URL_PATH_SEGMENT: &'static str = $plural;
-            type Scope = k8s_openapi::$scope;
-        }
-
-        impl k8s_openapi::ListableResource for $type {
-            const LIST_KIND: &'static str = concat!(stringify!($type), "List");
-        }
-
-        impl k8s_openapi::Metadata for $type {
-            type Ty = ObjectMeta;
-
-            fn metadata(&self) -> &ObjectMeta {
-                &self.metadata
-            }
-
-            fn metadata_mut(&mut self) -> &mut ObjectMeta {
-                &mut self.metadata
-            }
-        }
+        workload_core::impl_resource!($type, $group, "v1alpha1", $plural, $scope);
 
         impl Serialize for $type {
             fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
