@@ -141,6 +141,12 @@ fn print_manifests(operator: &Operator, cli: &Cli) -> Result<()> {
             std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
         installation = installation.ca_bundle(pem);
     }
-    let yaml = serde_saphyr::to_string_multiple(&operator.manifests(&installation)?)?;
+    let objects = operator.manifests(&installation)?;
+    if cli.webhook_addr.is_none() && objects.iter().any(|object| object["webhooks"].is_array()) {
+        let warning = "warning: the webhook configurations block what they cover unless the \
+                       operator runs with --webhook-addr";
+        writeln!(stderr(), "{warning}")?;
+    }
+    let yaml = serde_saphyr::to_string_multiple(&objects)?;
     Ok(stdout().write_all(yaml.as_bytes())?)
 }

@@ -36,13 +36,13 @@ fn batch_jobs() -> Vec<Value> {
         json!({"spec": {"template": {"metadata": {"annotations": {keys::PREFERRED_TOPOLOGY: HOSTNAME, keys::POD_SET_GROUP: "g"}}}}}),
         json!({"spec": {"template": {"metadata": {"annotations": {keys::SLICE_TOPOLOGY: HOSTNAME, keys::SLICE_SIZE: "2"}}}}}),
     ];
-    let changed = |(index, change)| {
+    let variant = |(index, change)| {
         let mut job = job(&format!("job-{index}"), 4);
         job["spec"]["suspend"] = json!(true);
         json_patch::merge(&mut job, change);
         job
     };
-    changes.iter().enumerate().map(changed).collect()
+    changes.iter().enumerate().map(variant).collect()
 }
 
 fn declared_jobs() -> Vec<Value> {

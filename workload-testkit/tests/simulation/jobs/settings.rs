@@ -83,7 +83,7 @@ fn a_workload_takes_the_chosen_labels_and_the_lowest_default_priority() {
 
 #[test]
 fn a_job_is_deleted_some_time_after_kueue_but_not_a_user_deactivates_it() {
-    let retention = Duration::from_secs(60);
+    let retention = Duration::from_mins(1);
     for (reason, kept) in [
         ("DeactivatedDueToAdmissionCheck", false),
         ("Deactivated", true),
