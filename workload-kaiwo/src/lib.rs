@@ -62,4 +62,4 @@ pub use error::InvalidSpec;
 pub use gpu::GpuShape;
 pub use handler::WorkloadHandler;
 pub use pod::PodBuilder;
-pub use reconciler::{KaiwoReconciler, Snapshot};
+pub use reconciler::KaiwoReconciler;

@@ -70,7 +70,7 @@ mod poll;
 pub mod simulation;
 mod tls;
 
-pub use control_plane::{Component, ControlPlane, ControlPlaneBuilder, User, Write};
+pub use control_plane::{AuditedWrite, Component, ControlPlane, ControlPlaneBuilder, User};
 pub use error::{Error, Result};
 pub use host::{Download, free_address, install_binaries, kubectl};
 pub use kubelet::{Behavior, Kubelets, Node, Pods, Termination};

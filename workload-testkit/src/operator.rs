@@ -7,7 +7,7 @@ use tokio::{runtime::Builder, sync::oneshot};
 use workload_kube::operator::{Health, Installation, Operator, OperatorError};
 
 use crate::{
-    ControlPlane, Error, Namespace, Result, ServingCertificate, User, Write, eventually,
+    AuditedWrite, ControlPlane, Error, Namespace, Result, ServingCertificate, User, eventually,
     free_address,
     objects::{items_at, text_at},
 };
@@ -175,7 +175,7 @@ impl RunningOperator {
     /// # Errors
     ///
     /// If the audit log cannot be read.
-    pub fn writes(&self) -> Result<Vec<Write>> {
+    pub fn writes(&self) -> Result<Vec<AuditedWrite>> {
         let mut writes = self.plane.writes_by(self.account.name())?;
         writes.retain(|write| !write.resource.ends_with("subjectaccessreviews"));
         Ok(writes)

@@ -45,7 +45,7 @@ pub use api::*;
 pub use batch::BatchJob;
 pub use declared::{DeclaredJob, DescriptionError, JobDescription};
 pub use error::JobError;
-pub use framework::{JobReconciler, JobSnapshot};
+pub use framework::JobReconciler;
 pub use job::{Completion, GenericJob, JobKind, StopReason};
 pub use naming::WorkloadName;
 pub use options::Options;

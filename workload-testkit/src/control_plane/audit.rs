@@ -16,7 +16,7 @@ pub(super) const LOG: &str = "audit.log";
 /// Refused requests and those that changed nothing count too.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Write {
+pub struct AuditedWrite {
     /// The [name](crate::User::name) of who sent it.
     pub user: String,
     /// `create`, `update`, `patch`, `delete` or `deletecollection`.
@@ -43,7 +43,7 @@ pub(super) fn policy() -> Value {
     })
 }
 
-pub(super) fn read(path: &Path) -> Result<Vec<Write>> {
+pub(super) fn read(path: &Path) -> Result<Vec<AuditedWrite>> {
     let mut log = BufReader::new(File::open(path).map_err(Error::io("read", path))?);
     let (mut writes, mut line) = (Vec::new(), Vec::new());
     loop {
@@ -90,7 +90,7 @@ struct Answer {
     code: u16,
 }
 
-impl From<Event> for Write {
+impl From<Event> for AuditedWrite {
     fn from(event: Event) -> Self {
         let target = event.object_ref;
         Self {

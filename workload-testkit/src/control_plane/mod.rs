@@ -11,7 +11,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use http::Method;
 use serde_json::{Value, json};
 
-pub use audit::Write;
+pub use audit::AuditedWrite;
 pub use builder::ControlPlaneBuilder;
 pub use user::User;
 pub(crate) use user::connect;
@@ -275,7 +275,7 @@ impl ControlPlane {
     /// # Errors
     ///
     /// If the audit log cannot be read.
-    pub fn writes(&self) -> Result<Vec<Write>> {
+    pub fn writes(&self) -> Result<Vec<AuditedWrite>> {
         audit::read(&self.0.sandbox.dir().join(audit::LOG))
     }
 
@@ -284,7 +284,7 @@ impl ControlPlane {
     /// # Errors
     ///
     /// If the audit log cannot be read.
-    pub fn writes_by(&self, user: &str) -> Result<Vec<Write>> {
+    pub fn writes_by(&self, user: &str) -> Result<Vec<AuditedWrite>> {
         let mut writes = self.writes()?;
         writes.retain(|write| write.user == user);
         Ok(writes)
