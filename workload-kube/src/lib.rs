@@ -1,6 +1,6 @@
 //! Connects the workload crates to a cluster, through [kube-rs](https://kube.rs).
 //!
-//! [`workload_core`] decides what to do and performs no I/O. This crate does the rest:
+//! `workload-core` decides what to do and performs no I/O. This crate does the rest:
 //!
 //! | To | Use |
 //! |---|---|
