@@ -1,5 +1,7 @@
 //! The cache of wrappers that the dispatcher and the runner share, and their writes to it.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
@@ -30,6 +32,10 @@ pub(super) fn watch() -> Watch<Wrapper> {
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "Wire")]
 pub(super) struct Wrapper {
+    /// Its resourceVersion; 0 if that is not a number.
+    pub(super) version: u64,
+    /// A hash of all that a round's verdict on it depends on, apart from its place in the queue.
+    pub(super) likeness: u64,
     pub(super) created: Option<Timestamp>,
     pub(super) deleted: Option<Timestamp>,
     pub(super) finalizers: Vec<String>,
@@ -91,7 +97,15 @@ impl TryFrom<Wire> for Wrapper {
                 // Its pods, if it has any, then count against everyone.
                 Err(error) => (i32::MAX, Err(error), SchedulingSpec::default()),
             };
+        let mut likeness = DefaultHasher::new();
+        let shown = wire.status.conditions.holding(QUEUED_CONDITION);
+        let shown = shown.map(|shown| (&shown.reason, &shown.message));
+        let amounts = demand.as_ref().ok().map(|it| (&it.requests, &it.limits));
+        (&wire.metadata.namespace, amounts, shown).hash(&mut likeness);
+        let version = wire.metadata.resource_version.unwrap_or_default();
         Ok(Self {
+            version: version.parse().unwrap_or(0),
+            likeness: likeness.finish(),
             created: wire.metadata.creation_timestamp.map(|time| time.0),
             deleted: wire.metadata.deletion_timestamp.map(|time| time.0),
             finalizers: wire.metadata.finalizers.unwrap_or_default(),

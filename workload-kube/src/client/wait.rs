@@ -23,10 +23,13 @@ impl SessionClient {
             Some(object) => (self.follow_object(object).boxed(), false),
             None => (stream::pending().boxed(), true),
         };
+        // The workload's watch would take the open connection, and a wait that one list of pods
+        // decides would pay for a second.
+        let mut pods_are_listed = false;
         loop {
             let observation = tokio::select! {
                 biased;
-                Some(change) = workload.next() => match change {
+                Some(change) = workload.next(), if pods_are_listed || !pods_are_due => match change {
                     // Without a rollout, the right to watch pods is enough.
                     Err(Error::Denied { .. }) if !wait.has_rollout() => {
                         (workload, pods_are_due) = (stream::pending().boxed(), true);
@@ -34,7 +37,10 @@ impl SessionClient {
                     }
                     change => of_workload(change?),
                 },
-                Some(change) = pods.next(), if pods_are_due => of_pods(change?),
+                Some(change) = pods.next(), if pods_are_due => {
+                    pods_are_listed = true;
+                    of_pods(change?)
+                }
                 else => return Err(wait.timed_out()),
             };
             pods_are_due |= matches!(observation, Observation::Workload(_));

@@ -41,7 +41,7 @@ impl Ledger {
 
     /// Whether the wrapper was chosen and has not changed since.
     pub(super) fn awaits(&self, wrapper: &Observed<Wrapper>) -> bool {
-        version(wrapper) <= self.seen && self.chosen.contains(wrapper.uid())
+        wrapper.version <= self.seen && self.chosen.contains(wrapper.uid())
     }
 
     /// Whether `wrappers` is newer than what the round saw, and shows the outcome of each choice.
@@ -54,12 +54,7 @@ impl Ledger {
 pub(super) fn newest_version(wrappers: &[Arc<Observed<Wrapper>>]) -> u64 {
     wrappers
         .iter()
-        .map(|wrapper| version(wrapper))
+        .map(|wrapper| wrapper.version)
         .max()
         .unwrap_or(0)
-}
-
-fn version(wrapper: &Observed<Wrapper>) -> u64 {
-    let text = wrapper.pinned().resource_version.as_deref();
-    text.and_then(|text| text.parse().ok()).unwrap_or(0)
 }

@@ -1,6 +1,7 @@
 //! One walk over the whole queue.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,6 +28,9 @@ const BATCH: usize = 256;
 const WRITES_AT_ONCE: usize = 8;
 
 type Seen = Arc<Observed<Wrapper>>;
+type Rank<'a> = (Reverse<i32>, Option<Timestamp>, &'a str);
+/// A queued wrapper, behind its rank and its likeness.
+type Candidate<'a> = (Rank<'a>, u64, &'a Seen, &'a Demand);
 
 #[derive(Debug)]
 pub(super) struct Round {
@@ -168,21 +172,30 @@ impl Round {
         }
 
         let mut holders = self.holders.iter().peekable();
-        for (wrapper, demand) in self.candidates(now, &mut choice) {
+        // Who was passed over with nothing to write, since the totals last moved. A long queue has
+        // few different wrappers, and reading each one's amounts would miss the CPU's cache.
+        let mut settled = BTreeSet::new();
+        for ((Reverse(priority), ..), likeness, wrapper, demand) in
+            self.candidates(now, &mut choice)
+        {
             let Some(available) = &mut available else {
                 let message = "no capacity is known: create a ClusterInfo".to_owned();
                 choice.pass_over(wrapper, QueuedReason::InsufficientResources, message, now);
                 continue;
             };
-            while let Some(holder) =
-                holders.next_if(|holder| holder.wrapper.priority >= wrapper.priority)
-            {
+            while let Some(holder) = holders.next_if(|holder| holder.wrapper.priority >= priority) {
                 deduct(available, &holder.reservation());
+                settled.clear();
+            }
+            if settled.contains(&likeness) {
+                continue;
             }
             let lacking: Vec<_> = demand.requests.exceeding(available).collect();
             if !lacking.is_empty() {
                 let message = format!("the cluster has too little {}", lacking.join(", "));
-                choice.pass_over(wrapper, QueuedReason::InsufficientResources, message, now);
+                let shown =
+                    choice.pass_over(wrapper, QueuedReason::InsufficientResources, message, now);
+                settled.extend(shown.then_some(likeness));
                 continue;
             }
             let over_quota = rooms.short_of(wrapper.namespace(), demand);
@@ -191,7 +204,9 @@ impl Round {
                     "the namespace's quota has too little {}",
                     over_quota.join(", ")
                 );
-                choice.pass_over(wrapper, QueuedReason::InsufficientQuota, message, now);
+                let shown =
+                    choice.pass_over(wrapper, QueuedReason::InsufficientQuota, message, now);
+                settled.extend(shown.then_some(likeness));
                 continue;
             }
             if choice.chosen.len() >= BATCH {
@@ -200,32 +215,27 @@ impl Round {
             }
             deduct(available, &demand.requests);
             rooms.reserve(wrapper.namespace(), demand, &[]);
+            settled.clear();
             choice.chosen.push(wrapper);
         }
         choice
     }
 
     /// The queued wrappers whose pause is over, in the order of their claims.
-    fn candidates(
-        &self,
-        now: Timestamp,
-        choice: &mut Choice<'_>,
-    ) -> impl Iterator<Item = (&Seen, &Demand)> + use<'_> {
+    fn candidates(&self, now: Timestamp, choice: &mut Choice<'_>) -> Vec<Candidate<'_>> {
         let mut ready = Vec::with_capacity(self.queue.len());
         for wrapper in &self.queue {
             let requeued = wrapper.status.requeue_timestamp.as_ref();
             match requeued.map(|time| after(time.0, wrapper.scheduling.pause_time())) {
                 Some(end) if now <= end => choice.resume_by(after(end, Duration::from_millis(1))),
-                _ => ready.push((
-                    (Reverse(wrapper.priority), wrapper.created, wrapper.uid()),
-                    wrapper,
-                )),
+                _ => ready.extend(wrapper.demand.as_ref().ok().map(|demand| {
+                    let rank = (Reverse(wrapper.priority), wrapper.created, wrapper.uid());
+                    (rank, wrapper.likeness, wrapper, demand)
+                })),
             }
         }
-        ready.sort_unstable_by_key(|(rank, _)| *rank);
+        ready.sort_unstable_by_key(|(rank, ..)| *rank);
         ready
-            .into_iter()
-            .filter_map(|(_, wrapper)| Some((wrapper, wrapper.demand.as_ref().ok()?)))
     }
 }
 
@@ -252,6 +262,8 @@ impl<'a> Choice<'a> {
         self.next_round = Some(self.next_round.map_or(time, |earlier| earlier.min(time)));
     }
 
+    /// Returns whether the wrapper shows that reason already.
+    ///
     /// Messages hold no amounts, so that a wrapper is not rewritten whenever the capacity moves.
     fn pass_over(
         &mut self,
@@ -259,18 +271,19 @@ impl<'a> Choice<'a> {
         reason: QueuedReason,
         message: String,
         now: Timestamp,
-    ) {
+    ) -> bool {
         let wanted = queued_condition(reason, message);
         let shown = wrapper.status.conditions.holding(&wanted.type_);
         if shown
             .is_some_and(|shown| shown.reason == wanted.reason && shown.message == wanted.message)
         {
-            return;
+            return true;
         }
         if self.passed_over.len() < BATCH {
             self.passed_over.push((wrapper, wanted));
         } else {
             self.resume_by(now);
         }
+        false
     }
 }
