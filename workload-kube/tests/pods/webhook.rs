@@ -2,10 +2,14 @@
 
 use serde_json::{Value, json};
 use workload_core::kueue::Options;
-use workload_core::kueue::keys::{QUEUE_NAME, TOPOLOGY_GATE};
+use workload_core::kueue::keys::{
+    MAX_EXECUTION_TIME, PREBUILT_WORKLOAD, QUEUE_NAME, SLICE_SIZE, TOPOLOGY_GATE,
+};
+use workload_core::kueue::pod::PodWebhook;
 use workload_core::kueue::pod::keys::{
     self, GROUP_NAME, GROUP_TOTAL_COUNT, MANAGED, RETRIABLE_IN_GROUP,
 };
+use workload_kube::operator::Operator;
 use workload_testkit::kueue::API_VERSION;
 use workload_testkit::{
     ControlPlane, ControlPlaneBuilder, Namespace, RunningOperator, Scope, eventually, stand_in_crd,
@@ -216,6 +220,45 @@ async fn a_pod_that_got_in_with_a_fault_can_still_lose_its_finalizer() {
     ns.patch(&pod, &json!({"metadata": {"finalizers": null}}))
         .await
         .unwrap();
+}
+
+#[tokio::test]
+async fn only_a_new_pod_with_plain_marks_is_spared_the_validator() {
+    let ns = namespace().await;
+    let name = ns.name().to_owned();
+    let validator = move || {
+        Operator::new()
+            .namespace(&name)
+            .webhook(PodWebhook::validating(Options::new()))
+    };
+    let plane = plane().shared().await.unwrap();
+    let mut operator = plane.run_operator(validator).await.unwrap();
+    operator.kill();
+
+    let group = merged(member("group", 2, 0), &labeled(MANAGED, "true"));
+    for pod in [&plain("plain"), &single("single"), &group] {
+        ns.dry_run(pod).await.unwrap();
+    }
+    let odd = [
+        labeled(MANAGED, "false"),
+        labeled(QUEUE_NAME, "Main"),
+        labeled(GROUP_NAME, "a_b"),
+        labeled(GROUP_NAME, Value::Null),
+        labeled(MAX_EXECUTION_TIME, "1"),
+        labeled(PREBUILT_WORKLOAD, "other"),
+        annotated(GROUP_TOTAL_COUNT, Value::Null),
+        annotated(GROUP_TOTAL_COUNT, "0"),
+        annotated(GROUP_TOTAL_COUNT, "2\n"),
+        annotated(GROUP_TOTAL_COUNT, "2147483648"),
+        annotated(SLICE_SIZE, "1"),
+    ];
+    for change in odd {
+        let refusal = refusal(ns.dry_run(&merged(group.clone(), &change)).await);
+        assert!(
+            refusal.contains("failed calling webhook"),
+            "{change}: {refusal}"
+        );
+    }
 }
 
 #[tokio::test]
