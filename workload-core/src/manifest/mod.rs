@@ -13,6 +13,7 @@
 //! ```
 
 mod error;
+mod nodes;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -30,7 +31,7 @@ pub use error::{Error, Limit};
 pub const MAX_BYTES: usize = 16 << 20;
 /// The deepest nesting of mappings and lists.
 pub const MAX_DEPTH: usize = 64;
-/// The most keys and values in a YAML manifest, counting each use of an alias in full.
+/// The most keys and values in a manifest, counting each use of an alias in full.
 pub const MAX_NODES: usize = 1_000_000;
 /// The most keys, values and brackets that all the aliases of a YAML document may stand for.
 pub const MAX_ALIASED_NODES: usize = 200_000;

@@ -5,13 +5,16 @@ use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::granit_parser::ErrorKind;
 use serde_saphyr::{DuplicateKeyPolicy, ExternalMessageSource, UserMessageFormatter};
 
-use super::{Error, Limit, MAX_ALIASED_NODES, MAX_BYTES, MAX_DEPTH, MAX_NODES};
+use super::{Error, Limit, MAX_ALIASED_NODES, MAX_BYTES, MAX_DEPTH, MAX_NODES, nodes};
 
 /// The non-empty documents in `text`.
 pub(super) fn documents(name: &str, text: &str) -> Result<Vec<Value>, Error> {
     // As in kubectl, an opening brace means JSON if it parses as such, and flow YAML otherwise.
     let mut documents = match text.trim_start().strip_prefix('{') {
         None => yaml(name, text)?,
+        Some(_) if nodes::count(text) > MAX_NODES => {
+            return Err(Error::past(name, Limit::Expansion));
+        }
         Some(rest) => json(name, text).or_else(|not_json| {
             yaml(name, text).map_err(|not_yaml| match not_yaml {
                 Error::Syntax { .. } if rest.trim_start().starts_with('"') => not_json,

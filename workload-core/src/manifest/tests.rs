@@ -161,3 +161,13 @@ fn one_anchor_may_be_used_many_times() {
     let list = scalar(&format!("[&a {{x: 1}}, {}]", "*a, ".repeat(500)));
     assert_eq!(list, json!(vec![json!({"x": 1}); 501]));
 }
+
+#[test]
+fn json_has_the_same_limit_on_keys_and_values() {
+    let every_type = r#"{"a": [null, true, -1, 1, 0.5, "x"]} {}"#;
+    assert_eq!(nodes::count(every_type), 10);
+    // The mapping, its key and the list are three more.
+    let list = |items: usize| format!("{{\"a\": [{}1]}}", "1,".repeat(items - 1));
+    assert_eq!(objects(list(MAX_NODES - 3)).len(), 1);
+    assert_eq!(limit(&list(MAX_NODES - 2)), Limit::Expansion);
+}
