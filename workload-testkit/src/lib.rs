@@ -66,6 +66,7 @@ mod kubelet;
 pub mod kueue;
 mod objects;
 mod operator;
+pub mod peers;
 mod poll;
 pub mod simulation;
 mod tls;

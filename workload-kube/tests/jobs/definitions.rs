@@ -61,7 +61,7 @@ fn workspace() -> &'static Path {
 }
 
 pub(crate) fn module_dir(module: &str) -> PathBuf {
-    let pinned = workspace().join("workload-testkit/src/kueue/tool");
+    let pinned = workspace().join("workload-testkit/src/kueue/modules/v0.19");
     let output = Command::new("go")
         .args(["mod", "download", "-json", module])
         .current_dir(pinned)

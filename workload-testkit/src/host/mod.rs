@@ -1,6 +1,7 @@
 //! What the kit takes from the machine: programs, processes, ports, folders and a thread.
 
 mod cache;
+mod go;
 mod packages;
 mod port;
 mod process;
@@ -17,6 +18,7 @@ pub use packages::{Download, install_binaries, kubectl};
 pub use port::free_address;
 pub(crate) use {
     cache::{Cache, Entry, announce, path_from_env},
+    go::{GoProgram, Manifests},
     packages::{ETCD, KUBERNETES},
     port::{Port, with_fresh_ports},
     process::Process,

@@ -2,11 +2,7 @@ use std::{net::SocketAddr, path::Path, time::Duration};
 
 use serde_json::{Value, json};
 
-use super::{Kueue, NAMESPACE};
-use crate::{
-    ControlPlane, ControlPlaneBuilder, Result,
-    host::{Shared, in_background, with_fresh_ports},
-};
+use super::{names::NAMESPACE, release::Release};
 
 /// Kueue reads an empty list as `batch/job`. A kind whose CRD is absent keeps it idle instead.
 const IDLE_FRAMEWORK: &str = "kubeflow.org/paddlejob";
@@ -50,7 +46,7 @@ impl Integration {
     }
 }
 
-/// The options of a [`Kueue`] manager.
+/// The options of a [`Kueue`](super::Kueue) manager.
 ///
 /// By default it admits Workloads and has no [`Integration`] on, which leaves every job to the
 /// operator under test.
@@ -58,12 +54,19 @@ impl Integration {
 #[must_use]
 pub struct KueueBuilder {
     pub(super) integrations: Vec<Integration>,
+    pub(super) release: Option<Release>,
     pub(super) v1beta1: bool,
     external_frameworks: Vec<String>,
     overrides: Vec<Value>,
 }
 
 impl KueueBuilder {
+    /// Runs this release, whatever the environment says.
+    pub fn release(mut self, release: Release) -> Self {
+        self.release = Some(release);
+        self
+    }
+
     /// Sets the kinds that Kueue queues itself. Their webhooks are registered with them.
     pub fn integrations(mut self, integrations: impl IntoIterator<Item = Integration>) -> Self {
         self.integrations = integrations.into_iter().collect();
@@ -106,36 +109,6 @@ impl KueueBuilder {
     pub fn configure(mut self, patch: Value) -> Self {
         self.overrides.push(patch);
         self
-    }
-
-    /// Installs Kueue's CRDs on `plane`, starts the manager and waits until its webhooks are called.
-    ///
-    /// A control plane takes one manager at a time.
-    ///
-    /// # Errors
-    ///
-    /// If the manager cannot be built or does not start; the error quotes the log.
-    pub async fn start(self, plane: &ControlPlane) -> Result<Kueue> {
-        let plane = plane.clone();
-        in_background(Box::pin(async move {
-            with_fresh_ports(|| Kueue::install(&plane, &self)).await
-        }))
-        .await
-    }
-
-    /// The one manager that all callers in this process with equal options share.
-    ///
-    /// It runs on a control plane of its own, made from `plane`; see [`Kueue::plane`]. Both end with
-    /// the process.
-    ///
-    /// # Errors
-    ///
-    /// As for [`start`](Self::start) and [`ControlPlaneBuilder::start`].
-    pub async fn shared(self, plane: ControlPlaneBuilder) -> Result<&'static Kueue> {
-        static MANAGERS: Shared<(KueueBuilder, ControlPlaneBuilder), Kueue> = Shared::new();
-        let cell = MANAGERS.cell((self.clone(), plane.clone()));
-        cell.get_or_try_init(|| async { self.start(&plane.start().await?).await })
-            .await
     }
 
     pub(super) fn configuration(

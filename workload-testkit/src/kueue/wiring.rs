@@ -1,27 +1,26 @@
 //! Points Kueue's own manifests, written for a Service in a cluster, at a manager on loopback.
 
-use std::net::SocketAddr;
-
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
-use super::{API_VERSION, GROUP, Integration, NAMESPACE, distribution::Manifests};
+use super::{
+    builder::Integration,
+    names::{API_VERSION, GROUP, NAMESPACE},
+};
 use crate::{
-    Error, Namespace, Result, ServingCertificate, eventually,
-    objects::{absent_if_not_found, items_at, reference, text_at, wait_until_served},
+    Error, Namespace, Result, eventually,
+    objects::{reference, text_at, wait_until_served},
+    peers::Webhooks,
 };
 
-/// Not the names of Kueue's own configurations, into which it would put a CA that is not ours.
-const CONFIGURATION: &str = "workload-testkit-kueue";
 const V1BETA1: &str = "v1beta1";
 const SECRET: &str = "kueue-webhook-server-cert";
 /// The manager does not become ready until these have a conversion webhook.
 const CONVERTED: [&str; 4] = ["workloads", "clusterqueues", "localqueues", "cohorts"];
 
 pub(super) struct Wiring {
-    pub(super) manifests: Manifests,
-    pub(super) address: SocketAddr,
-    pub(super) certificate: ServingCertificate,
+    pub(super) crds: Vec<Value>,
+    pub(super) webhooks: Webhooks,
 }
 
 impl Wiring {
@@ -36,7 +35,7 @@ impl Wiring {
             if CONVERTED.contains(&text_at(&crd, "/spec/names/plural")?) {
                 let webhook = json!({
                     "conversionReviewVersions": ["v1"],
-                    "clientConfig": {"url": self.url("/convert")},
+                    "clientConfig": {"url": self.webhooks.url("/convert")},
                 });
                 let conversion = json!({"strategy": "Webhook", "webhook": webhook});
                 json_patch::merge(&mut crd, &json!({"spec": {"conversion": conversion}}));
@@ -55,8 +54,8 @@ impl Wiring {
     pub(super) async fn trust_for_conversion(&self, system: &Namespace) -> Result<()> {
         let secret = system.get("v1", "Secret", SECRET).await?;
         let mut bundle = decode(text_at(&secret, "/data/ca.crt")?)?;
-        if !bundle.contains(self.certificate.ca_pem()) {
-            bundle.push_str(self.certificate.ca_pem());
+        if !bundle.contains(self.webhooks.certificate.ca_pem()) {
+            bundle.push_str(self.webhooks.certificate.ca_pem());
         }
         let bundle = STANDARD.encode(bundle);
         let data = json!({"data": {"ca.crt": bundle}});
@@ -74,24 +73,11 @@ impl Wiring {
     }
 
     pub(super) async fn register(&self, system: &Namespace, on: &[Integration]) -> Result<()> {
-        for configuration in &self.manifests.webhooks {
-            let webhooks: Result<Vec<_>> = items_at(configuration, "/webhooks")
-                .iter()
-                .filter(|webhook| is_wanted(webhook, on))
-                .map(|webhook| self.by_url(webhook))
-                .collect();
-            let mut ours = our_version_of(configuration)?;
-            json_patch::merge(&mut ours, &json!({"webhooks": webhooks?}));
-            system.apply(&ours).await?;
-        }
-        webhooks_called(system, true).await
-    }
-
-    pub(super) async fn unregister(&self, system: &Namespace) -> Result<()> {
-        for configuration in &self.manifests.webhooks {
-            absent_if_not_found(system.delete(&our_version_of(configuration)?).await)?;
-        }
-        webhooks_called(system, false).await
+        let wanted = |group: &str, resource: &str| {
+            group == GROUP || on.iter().any(|i| i.resource() == (group, resource))
+        };
+        self.webhooks.register(wanted).await?;
+        webhooks_answer(system).await
     }
 
     /// All but those of the multi-cluster feature, which is off.
@@ -99,7 +85,7 @@ impl Wiring {
         let is_needed = |crd: &&Value| {
             text_at(crd, "/metadata/name").is_ok_and(|name| !name.starts_with("multikueue"))
         };
-        self.manifests.crds.iter().filter(is_needed)
+        self.crds.iter().filter(is_needed)
     }
 
     async fn served(&self, system: &Namespace, versions: fn(&str) -> bool) -> Result<()> {
@@ -107,26 +93,6 @@ impl Wiring {
             wait_until_served(system, crd, versions).await?;
         }
         Ok(())
-    }
-
-    fn by_url(&self, webhook: &Value) -> Result<Value> {
-        let url = self.url(text_at(webhook, "/clientConfig/service/path")?);
-        let changes = json!({
-            "clientConfig": {"service": null, "url": url, "caBundle": self.certificate.ca_bundle()},
-            "timeoutSeconds": 30,
-            "namespaceSelector": {"matchExpressions": [{
-                "key": "kubernetes.io/metadata.name",
-                "operator": "NotIn",
-                "values": ["kube-system", NAMESPACE],
-            }]},
-        });
-        let mut webhook = webhook.clone();
-        json_patch::merge(&mut webhook, &changes);
-        Ok(webhook)
-    }
-
-    fn url(&self, path: &str) -> String {
-        format!("https://{}{path}", self.address)
     }
 }
 
@@ -136,21 +102,9 @@ fn withdraw_v1beta1(crd: &mut Value) {
     }
 }
 
-fn our_version_of(configuration: &Value) -> Result<Value> {
-    let api_version = text_at(configuration, "/apiVersion")?;
-    let kind = text_at(configuration, "/kind")?;
-    Ok(reference(api_version, kind, CONFIGURATION))
-}
-
-fn is_wanted(webhook: &Value, on: &[Integration]) -> bool {
-    let group = text_at(webhook, "/rules/0/apiGroups/0").unwrap_or_default();
-    let resource = text_at(webhook, "/rules/0/resources/0").unwrap_or_default();
-    group == GROUP || on.iter().any(|i| i.resource() == (group, resource))
-}
-
-/// The API server learns of each configuration a moment after it is stored. A flavor tells: the
-/// mutating webhook gives it a finalizer, and the validating one refuses a malformed label.
-async fn webhooks_called(system: &Namespace, expected: bool) -> Result<()> {
+/// The manager is ready a moment before it has set up its webhooks. A flavor tells: the mutating
+/// webhook gives it a finalizer, and the validating one refuses a malformed label.
+async fn webhooks_answer(system: &Namespace) -> Result<()> {
     let sound = reference(API_VERSION, "ResourceFlavor", "workload-testkit-probe");
     let mut malformed = sound.clone();
     json_patch::merge(&mut malformed, &json!({"spec": {"nodeLabels": {"?": "?"}}}));
@@ -163,9 +117,9 @@ async fn webhooks_called(system: &Namespace, expected: bool) -> Result<()> {
             Err(error) => Err(error),
         }
     };
-    let what = format!("calls of Kueue's [mutating, validating] webhooks to be {expected}");
-    let settled = eventually(&what, probe, |called| *called == [expected; 2]);
-    settled.await.map(drop)
+    let what = "Kueue's [mutating, validating] webhooks to answer";
+    let answered = eventually(what, probe, |answered| *answered == [true; 2]);
+    answered.await.map(drop)
 }
 
 fn decode(base64: &str) -> Result<String> {

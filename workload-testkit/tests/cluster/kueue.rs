@@ -3,7 +3,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use workload_testkit::{
     Behavior, ControlPlane, Error, Namespace, Node, Pods,
-    kueue::{API_VERSION, Flavor, Integration, Kueue, KueueBuilder, Queue},
+    kueue::{API_VERSION, Flavor, Integration, Kueue, KueueBuilder, Queue, Release},
 };
 
 use crate::{condition, holds, job, pod, wait_for_pod};
@@ -69,6 +69,19 @@ async fn a_job_runs_on_its_flavor_and_yields_to_a_higher_priority() {
     wait_for_suspend(&ns, "modest", true).await;
     wait_for_suspend(&ns, "urgent", false).await;
     assert!(!kueue.plane().writes_by("kueue").unwrap().is_empty());
+}
+
+#[tokio::test]
+#[ignore = "needs Go to build Kueue"]
+async fn the_crds_are_those_of_the_release_that_the_environment_names() {
+    let (kueue, ns) = shared().await;
+    let named = std::env::var("KUEUE_VERSION").unwrap_or_else(|_| "v0.19.2".to_owned());
+    assert_eq!(kueue.release().to_string(), named);
+    let (api, name) = ("apiextensions.k8s.io/v1", "workloads.kueue.x-k8s.io");
+    let crd = ns.get(api, "CustomResourceDefinition", name).await.unwrap();
+    let spec = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
+    let most_pod_sets = if named == "v0.17.0" { 8 } else { 18 };
+    assert_eq!(spec["properties"]["podSets"]["maxItems"], most_pod_sets);
 }
 
 #[tokio::test]
@@ -143,6 +156,13 @@ async fn a_restart_changes_integrations_webhooks_and_served_versions() {
     // Only a real conversion knows this field's former name.
     let old = ns.list(V1BETA1, "Workload", "").await.unwrap();
     assert_eq!(old[0]["spec"]["priorityClassName"], "urgent");
+
+    let other = match kueue.release() {
+        Release::V0_17 => Release::V0_19,
+        _ => Release::V0_17,
+    };
+    let error = kueue.restart(Kueue::builder().release(other)).await;
+    assert!(matches!(error, Err(Error::Invalid { .. })), "{error:?}");
 
     let misspelt = Kueue::builder().configure(json!({"waitForPodsRaedy": {}}));
     let error = kueue.restart(misspelt).await.unwrap_err().to_string();
