@@ -1,6 +1,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::fields;
 use crate::path::{FieldPath, PathError, Step};
 
 /// Where a kind keeps one pod template, or with wildcards several, and how many pods each makes.
@@ -37,6 +38,20 @@ pub struct TemplateLayout {
     /// The field that holds the number of sub-groups.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sub_group_count: Option<FieldPath>,
+    #[serde(skip)]
+    pub(super) rule: CountRule,
+}
+
+/// How a controller departs from the counts that are written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum CountRule {
+    #[default]
+    AsWritten,
+    /// `replicas` is 0 if it is absent or the group is suspended, and is kept between `minReplicas`
+    /// and `maxReplicas`.
+    RayWorkers,
+    /// One pod of each replica comes from the `leaderTemplate` beside this one, if there is one.
+    LessTheLeader,
 }
 
 /// One factor of a pod count.
@@ -71,9 +86,10 @@ pub struct LocatedTemplate {
     pub path: FieldPath,
     /// The name of its pod set.
     pub name: String,
-    /// The number of replicas.
+    /// The number of replicas as it is written, where an absent count is 1. Go's AppWrapper takes
+    /// this for the number of pods.
     pub replicas: i32,
-    /// The number of pods: `replicas` times the hosts of each.
+    /// The number of pods: what the controller makes of `replicas`, times the hosts of each.
     pub count: i32,
     /// How its pods are ranked.
     pub indexing: PodIndexing,
@@ -100,9 +116,62 @@ pub enum LayoutError {
         /// Where the template is.
         template: FieldPath,
     },
+    /// The kind has no fixed place for pod templates.
+    #[error("the kind {kind} has no fixed place for pod templates")]
+    NoLayout {
+        /// Its name.
+        kind: String,
+    },
+}
+
+impl CountFactor {
+    pub(super) fn new(path: FieldPath) -> Self {
+        Self {
+            path,
+            at_most: None,
+        }
+    }
+}
+
+impl LocatedTemplate {
+    pub(crate) fn single(name: &str, path: FieldPath) -> Self {
+        Self {
+            path,
+            name: name.to_owned(),
+            replicas: 1,
+            count: 1,
+            indexing: PodIndexing::default(),
+        }
+    }
 }
 
 impl TemplateLayout {
+    /// `template`, and `replicas` beside it.
+    pub(super) fn replicated(parent: &str) -> Self {
+        let parent = fields::path(parent);
+        Self {
+            template: parent.key("template"),
+            count: vec![CountFactor::new(parent.key("replicas"))],
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn required(self) -> Self {
+        Self {
+            required: true,
+            ..self
+        }
+    }
+
+    /// This layout with its counts taken as they are written.
+    #[allow(dead_code, reason = "descriptions and sessions are about to read it")]
+    pub(crate) fn as_written(&self) -> Self {
+        Self {
+            rule: CountRule::AsWritten,
+            ..self.clone()
+        }
+    }
+
     /// The templates that this layout finds in `object`.
     ///
     /// # Errors
@@ -156,7 +225,15 @@ impl TemplateLayout {
             let cap = number(factor.at_most.as_ref())?.unwrap_or(i32::MAX);
             replicas = times(replicas, number(Some(&factor.path))?.unwrap_or(1).min(cap))?;
         }
-        let count = times(replicas, number(self.hosts.as_ref())?.unwrap_or(1).max(1))?;
+        let hosts = number(self.hosts.as_ref())?.unwrap_or(1).max(1);
+        let count = match (self.rule, path.parent()) {
+            (CountRule::RayWorkers, Some(group)) => times(ray_replicas(object, &group)?, hosts)?,
+            (CountRule::LessTheLeader, Some(group)) => {
+                let has_leader = group.key("leaderTemplate").find(object)?.is_some();
+                times(replicas, hosts - i32::from(has_leader))?
+            }
+            _ => times(replicas, hosts)?,
+        };
         let indexing = PodIndexing {
             pod_index_label: self.pod_index_label.clone(),
             sub_group_index_label: self.sub_group_index_label.clone(),
@@ -196,6 +273,15 @@ impl TemplateLayout {
             parts.join("-")
         })
     }
+}
+
+fn ray_replicas(object: &Value, group: &FieldPath) -> Result<i32, LayoutError> {
+    if group.key("suspend").find(object)? == Some(&Value::Bool(true)) {
+        return Ok(0);
+    }
+    let count = |key| read_count(object, group.key(key));
+    let wanted = count("replicas")?.max(count("minReplicas")?).unwrap_or(0);
+    Ok(wanted.min(count("maxReplicas")?.unwrap_or(i32::MAX)))
 }
 
 fn read_count(object: &Value, path: FieldPath) -> Result<Option<i32>, LayoutError> {

@@ -1,66 +1,42 @@
-//! Where the pod templates and pod counts of well-known kinds are.
+//! What well-known kinds mean: which pods an object makes, and what its status says.
 //!
-//! Sessions, queueing and AppWrapper all read this one table. It covers Pod, Job, Deployment,
-//! StatefulSet, JobSet, PyTorchJob, TFJob, MPIJob, RayCluster and RayJob.
+//! Sessions, queueing, AppWrapper and MCAD all read this one table. Start at [`KnownKind`].
+//!
+//! | Project | Kinds |
+//! |---|---|
+//! | Kubernetes | Pod, Job, Deployment, ReplicaSet, StatefulSet |
+//! | Kubeflow | PyTorchJob, TFJob, MPIJob, JAXJob, PaddleJob, XGBoostJob, TrainJob |
+//! | KubeRay | RayCluster (also `v1alpha1`), RayJob, RayService |
+//! | Others | JobSet, LeaderWorkerSet, AppWrapper |
 //!
 //! ```
 //! use serde_json::json;
 //! use workload_core::{kinds::KnownKind, object::Gvk};
 //!
-//! let job = json!({"spec": {"parallelism": 3, "completions": 2, "template": {"spec": {}}}});
+//! let job = json!({
+//!     "spec": {"parallelism": 3, "completions": 2, "template": {"spec": {}}},
+//!     "status": {"conditions": [{"type": "Complete", "status": "True"}]},
+//! });
 //! let kind = KnownKind::find(&Gvk::new("batch/v1", "Job")).ok_or("unknown kind")?;
-//! let templates = kind.locate(&job)?;
-//! assert_eq!(templates[0].path.to_string(), "spec.template");
-//! assert_eq!(templates[0].count, 2);
+//! let pods = kind.pods(&job)?;
+//! assert_eq!(pods[0].located.path.to_string(), "spec.template");
+//! assert_eq!(pods[0].located.count, 2);
+//! assert!(kind.outcome(&job).is_some_and(|outcome| outcome.succeeded));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod entry;
+mod fields;
 mod layout;
+mod phase;
+mod pods;
+mod projects;
 mod table;
 #[cfg(test)]
 mod tests;
 
-use serde_json::Value;
-
+pub use entry::{KnownKind, Outcome, OwnerRole, Refusal};
 pub use layout::{CountFactor, LayoutError, LocatedTemplate, PodIndexing, TemplateLayout};
-pub(crate) use table::JOB_INDEX_LABEL;
-
-use crate::object::{ApiResource, Gvk};
-
-/// A row of the table.
-#[derive(Debug)]
-pub struct KnownKind {
-    resource: ApiResource,
-    layouts: Vec<TemplateLayout>,
-}
-
-impl KnownKind {
-    /// The whole table.
-    pub fn all() -> &'static [Self] {
-        &table::KINDS
-    }
-
-    /// The row with exactly this group, version and kind.
-    pub fn find(gvk: &Gvk) -> Option<&'static Self> {
-        Self::all().iter().find(|kind| kind.resource.gvk() == gvk)
-    }
-
-    /// The kind and its plural.
-    pub fn resource(&self) -> &ApiResource {
-        &self.resource
-    }
-
-    /// Where objects of this kind keep pod templates, in the order that Kueue lists them.
-    pub fn layouts(&self) -> &[TemplateLayout] {
-        &self.layouts
-    }
-
-    /// The pod templates that `object` has.
-    ///
-    /// # Errors
-    ///
-    /// As [`TemplateLayout::locate`].
-    pub fn locate(&self, object: &Value) -> Result<Vec<LocatedTemplate>, LayoutError> {
-        TemplateLayout::locate_all(&self.layouts, object)
-    }
-}
+pub use phase::PodPhase;
+pub use pods::ExpectedPods;
+pub(crate) use projects::kubernetes::JOB_INDEX_LABEL;

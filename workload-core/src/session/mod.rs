@@ -47,7 +47,7 @@ pub use clients::{
 pub use error::Error;
 pub use keys::{Key, Keys};
 pub use manifest_path::resolve_manifest_path;
-pub use pod::{Obstacle, ObstacleKind, Phase, PodSummary, Ranking, ReadyCount};
+pub use pod::{Obstacle, ObstacleKind, PodSummary, Ranking, ReadyCount};
 pub use prepare::{DEFAULT_TARGET_CONTAINER, Inject, TemplateVars};
 pub use runtime::{GenericRuntime, PodRuntime, RefProvider, Runtime, TargetRef, WorkloadType};
 #[cfg(feature = "mock")]

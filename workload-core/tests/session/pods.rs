@@ -6,7 +6,8 @@ use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::jiff::Timestamp;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use workload_core::session::{Keys, Phase, PodSummary, Ranking, ReadyCount};
+use workload_core::kinds::PodPhase;
+use workload_core::session::{Keys, PodSummary, Ranking, ReadyCount};
 
 use crate::support::{DELETING, pod};
 
@@ -32,7 +33,7 @@ fn a_pod_being_deleted_is_terminating_and_not_ready() {
         (going.phase_text(), going.is_ready, going.is_live()),
         ("Terminating", false, false)
     );
-    assert_eq!(going.progress().phase, Phase::Running);
+    assert_eq!(going.progress().phase, PodPhase::Running);
 }
 
 #[test]
@@ -173,7 +174,7 @@ prop_compose! {
         let mut pod = PodSummary::default();
         pod.name = name;
         pod.deleting = odd[0];
-        pod.phase = if odd[1] { Phase::Pending } else { Phase::Running };
+        pod.phase = if odd[1] { PodPhase::Pending } else { PodPhase::Running };
         pod.containers = if odd[2] { ReadyCount { ready: 0, total } } else { ReadyCount { ready: 1, total: 1 } };
         pod.created_at = second.filter(|_| odd[3]).map(|second| Timestamp::from_second(second).unwrap());
         if odd[4] {

@@ -13,6 +13,7 @@ pub use obstacle::{Obstacle, ObstacleKind};
 pub use rank::Ranking;
 
 use super::{Key, Keys, Progress, Strings, non_blank};
+use crate::kinds::PodPhase;
 use crate::object::Gvk;
 
 pub(super) const POD: Gvk = Gvk::from_static("v1", "Pod");
@@ -41,7 +42,7 @@ pub struct PodSummary {
     /// Whether `metadata.deletionTimestamp` is set.
     pub deleting: bool,
     /// `status.phase`. [`phase_text`](Self::phase_text) also covers deletion.
-    pub phase: Phase,
+    pub phase: PodPhase,
     /// How many containers are ready.
     pub containers: ReadyCount,
     /// The sum of the containers' restarts.
@@ -108,7 +109,7 @@ impl PodSummary {
 
     /// Whether the pod has neither finished nor begun to be deleted.
     pub fn is_live(&self) -> bool {
-        !self.deleting && !matches!(self.phase, Phase::Succeeded | Phase::Failed)
+        !self.deleting && !self.phase.has_ended()
     }
 
     /// Whether the pod's `attachable` label is anything but `false`.
@@ -132,58 +133,6 @@ impl PodSummary {
         [(Key::WorkloadName, name), (Key::WorkloadResourceKind, kind)]
             .into_iter()
             .any(|(key, ours)| ![ours, ""].contains(&keys.read(&self.labels, key)))
-    }
-}
-
-/// A pod's `status.phase`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Phase {
-    /// There is none, or it is one that we do not know. Its text is empty.
-    #[default]
-    Unreported,
-    /// Not all containers have started.
-    Pending,
-    /// A container is running or restarting.
-    Running,
-    /// All containers have exited well.
-    Succeeded,
-    /// All containers have exited, and one badly.
-    Failed,
-    /// The node cannot be reached.
-    Unknown,
-}
-
-impl Phase {
-    /// The text that Kubernetes uses.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Unreported => "",
-            Self::Pending => "Pending",
-            Self::Running => "Running",
-            Self::Succeeded => "Succeeded",
-            Self::Failed => "Failed",
-            Self::Unknown => "Unknown",
-        }
-    }
-
-    fn parse(text: &str) -> Self {
-        [
-            Self::Pending,
-            Self::Running,
-            Self::Succeeded,
-            Self::Failed,
-            Self::Unknown,
-        ]
-        .into_iter()
-        .find(|phase| phase.as_str().eq_ignore_ascii_case(text))
-        .unwrap_or_default()
-    }
-}
-
-impl fmt::Display for Phase {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
     }
 }
 

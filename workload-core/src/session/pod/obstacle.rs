@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::Phase;
 use super::view::{Container, Spec, Status, given};
+use crate::kinds::PodPhase;
 
 /// What keeps a pod from being ready. It displays as a phrase, such as
 /// `unschedulable: 0/2 nodes are available`.
@@ -52,10 +52,10 @@ impl fmt::Display for Obstacle {
 }
 
 impl Obstacle {
-    pub(super) fn find(phase: Phase, spec: &Spec, status: &Status) -> Self {
+    pub(super) fn find(phase: PodPhase, spec: &Spec, status: &Status) -> Self {
         let containers = status.init_containers().chain(status.containers());
         let unready = containers.filter(|container| !container.ready);
-        if matches!(phase, Phase::Succeeded | Phase::Failed) {
+        if matches!(phase, PodPhase::Succeeded | PodPhase::Failed) {
             let exit = unready.clone().find_map(exit);
             let said = [
                 given(status.reason.as_ref()),

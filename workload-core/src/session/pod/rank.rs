@@ -4,7 +4,8 @@ use std::cmp::Ordering;
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::{Phase, PodSummary};
+use super::PodSummary;
+use crate::kinds::PodPhase;
 use crate::session::{Key, Keys, non_blank};
 
 /// Orders pods by score, then newest first in whole seconds, then by name.
@@ -105,7 +106,7 @@ fn best_case_key(pod: &PodSummary) -> u64 {
     });
     u64::from(pod.deleting) << 63
         | u64::from(!pod.maybe_attached) << 62
-        | u64::from(pod.deleting || pod.phase != Phase::Running) << 61
+        | u64::from(pod.deleting || pod.phase != PodPhase::Running) << 61
         | u64::from(!pod.containers.is_full()) << 60
         | age
 }

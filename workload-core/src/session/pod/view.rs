@@ -3,7 +3,8 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::Deserialize;
 
-use super::{Controller, Obstacle, Phase, PodSummary, ReadyCount};
+use super::{Controller, Obstacle, PodSummary, ReadyCount};
+use crate::kinds::PodPhase;
 use crate::session::{Strings, non_blank};
 
 #[derive(Deserialize)]
@@ -157,7 +158,7 @@ impl From<Pod> for PodSummary {
         let status = pod.status.unwrap_or_default();
         let deleting = metadata.deletion_timestamp.is_some();
         let ready = status.condition("Ready", "True").is_some();
-        let phase = Phase::parse(status.phase.as_deref().unwrap_or_default());
+        let phase = PodPhase::parse(status.phase.as_deref().unwrap_or_default());
         let mut containers = ReadyCount::default();
         for container in status.containers() {
             containers.ready = containers.ready.saturating_add(container.ready.into());

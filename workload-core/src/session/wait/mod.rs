@@ -17,6 +17,7 @@ pub use report::{Progress, Stall};
 
 use super::pod::POD;
 use super::{Error, PodSummary};
+use crate::kinds::PodPhase;
 use crate::object::ObjectRef;
 
 /// A callback for changes in a wait's progress. Pass `&|_| {}` to ignore them.
@@ -212,7 +213,7 @@ pub(super) fn check_live(pod: &PodSummary) -> Result<(), Error> {
         _ if pod.deleting => Err(Error::PodDeleted {
             pod: pod.name.clone(),
         }),
-        super::Phase::Failed => Err(Error::PodFailed {
+        PodPhase::Failed => Err(Error::PodFailed {
             pod: pod.name.clone(),
             reason: pod
                 .obstacle
@@ -220,7 +221,7 @@ pub(super) fn check_live(pod: &PodSummary) -> Result<(), Error> {
                 .map_or(&pod.reason, |why| &why.detail)
                 .clone(),
         }),
-        super::Phase::Succeeded => Err(Error::Completed(ObjectRef::namespaced(
+        PodPhase::Succeeded => Err(Error::Completed(ObjectRef::namespaced(
             POD,
             &pod.namespace,
             &pod.name,

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use super::workload::WorkloadState;
 use super::{Next, Observation, Progress, Stall, check_live};
+use crate::kinds::PodPhase;
 use crate::object::ObjectRef;
-use crate::session::{Error, Key, Keys, Phase, PodSummary, ReadyCount};
+use crate::session::{Error, Key, Keys, PodSummary, ReadyCount};
 
 /// What a workload's pods have to amount to.
 pub(in crate::session) struct Goal {
@@ -45,11 +46,11 @@ impl Tally {
         let live = pod.is_live();
         for (count, counts) in [
             (&mut self.live, live),
-            (&mut self.running, pod.phase == Phase::Running),
+            (&mut self.running, pod.phase == PodPhase::Running),
             (&mut self.ready, live && pod.is_ready),
             (&mut self.attachable, live && pod.is_attachable(keys)),
-            (&mut self.succeeded, pod.phase == Phase::Succeeded),
-            (&mut self.failed, pod.phase == Phase::Failed),
+            (&mut self.succeeded, pod.phase == PodPhase::Succeeded),
+            (&mut self.failed, pod.phase == PodPhase::Failed),
         ] {
             *count = count.saturating_add_signed(sign * i32::from(counts));
         }
@@ -132,7 +133,10 @@ impl PodSet {
         let tally = &self.tally;
         if let Some(completions) = self.goal.completions {
             if tally.failed > 0 {
-                let mut failed = self.pods.values().filter(|pod| pod.phase == Phase::Failed);
+                let mut failed = self
+                    .pods
+                    .values()
+                    .filter(|pod| pod.phase == PodPhase::Failed);
                 failed.try_for_each(check_live)?;
             }
             if let Some(reason) = self.workload.failure.clone() {
@@ -156,9 +160,9 @@ impl PodSet {
         let ready = tally.ready.saturating_add(tally.succeeded);
         self.listed.then(|| Progress {
             phase: if tally.running > 0 {
-                Phase::Running
+                PodPhase::Running
             } else {
-                Phase::Pending
+                PodPhase::Pending
             },
             count: ReadyCount { ready, total },
             reason: match total.saturating_sub(ready) {
@@ -178,7 +182,7 @@ impl PodSet {
         stall.list_unready(
             self.pods
                 .values()
-                .filter(|pod| pod.phase != Phase::Succeeded),
+                .filter(|pod| pod.phase != PodPhase::Succeeded),
         );
         if self.tally.live > 0 && self.tally.attachable == 0 {
             stall.notes.push("no live pod is attachable".to_owned());
@@ -195,7 +199,11 @@ impl PodSet {
     /// The shortfall by role, or in one piece if the pods' role labels do not account for it.
     fn missing(&self) -> Vec<(String, u32)> {
         let mut short = self.goal.expected.clone();
-        for pod in self.pods.values().filter(|pod| pod.phase != Phase::Failed) {
+        for pod in self
+            .pods
+            .values()
+            .filter(|pod| pod.phase != PodPhase::Failed)
+        {
             if let Some(count) = short.get_mut(self.goal.keys.read(&pod.labels, Key::WorkloadRole))
             {
                 *count = count.saturating_sub(1);

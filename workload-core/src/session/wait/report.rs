@@ -3,8 +3,9 @@
 use std::fmt;
 use std::time::Duration;
 
+use crate::kinds::PodPhase;
 use crate::object::ObjectRef;
-use crate::session::{Obstacle, Phase, PodSummary, ReadyCount};
+use crate::session::{Obstacle, PodSummary, ReadyCount};
 
 /// How far a wait has come.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,7 +13,7 @@ use crate::session::{Obstacle, Phase, PodSummary, ReadyCount};
 #[non_exhaustive]
 pub struct Progress {
     /// The pod's phase. For a set of pods, `Running` if any runs and `Pending` otherwise.
-    pub phase: Phase,
+    pub phase: PodPhase,
     /// Containers for one pod, and pods for a set. There, a pod that has succeeded counts as ready
     /// and a missing one counts in the total.
     pub count: ReadyCount,

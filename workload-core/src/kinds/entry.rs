@@ -1,0 +1,264 @@
+//! One row of the table, and how it is read.
+
+use std::fmt;
+
+use serde_json::Value;
+
+use super::fields::{text, true_condition};
+use super::layout::{LayoutError, LocatedTemplate, TemplateLayout};
+use super::pods::ExpectedPods;
+use crate::object::ApiResource;
+use crate::path::FieldPath;
+
+/// What one kind means. Its methods take a whole object of that kind, as JSON.
+#[derive(Debug)]
+pub struct KnownKind {
+    pub(super) resource: ApiResource,
+    pub(super) owner_role: OwnerRole,
+    pub(super) wrapped_by_default: bool,
+
+    pub(super) layouts: Vec<TemplateLayout>,
+    /// Finds templates under names that `layouts` lacks, which the controller runs all the same.
+    pub(super) other_roles: Option<TemplateLayout>,
+    /// Adds the controller's own containers.
+    pub(super) complete_pods: fn(&Value, &mut [ExpectedPods]),
+    pub(super) helper_pod: fn(&Value) -> Option<ExpectedPods>,
+    pub(super) template_change: TemplateChange,
+
+    pub(super) suspend: Option<FieldPath>,
+    pub(super) priority_class: Option<FieldPath>,
+    pub(super) borrows_pods: fn(&Value) -> bool,
+    pub(super) refusals: fn(&Value) -> Vec<Refusal>,
+
+    pub(super) active: fn(&Value) -> bool,
+    pub(super) ready: fn(&Value) -> bool,
+    pub(super) outcome: Option<fn(&Value) -> Option<Outcome>>,
+}
+
+/// What a kind is to the search for a queued ancestor, which needs permission to read all but
+/// [`Neither`](Self::Neither).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OwnerRole {
+    /// Kueue queues it by default, and what it creates runs on its quota.
+    Queued,
+    /// It is never queued itself, but may belong to one that is.
+    Relay,
+    /// The search ends at it.
+    Neither,
+}
+
+/// What becomes of running pods when their template changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum TemplateChange {
+    /// The controller replaces them.
+    RolledOut,
+    /// They stay as they are, or the change is refused.
+    Ignored,
+    /// As `Ignored`, and they belong to objects that the controller made, not to this one.
+    IgnoredByChildren,
+}
+
+/// How an object ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// Whether it completed, rather than failed.
+    pub succeeded: bool,
+    /// The controller's reason, in one word; it may be empty.
+    pub reason: String,
+    /// The controller's message; it may be empty.
+    pub message: String,
+}
+
+/// A setting with which an object's pods would not stay within their quota. It displays as what to
+/// do about that.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// This field turns on an autoscaler.
+    Autoscaling(FieldPath),
+    /// Without this field, the pods stay after the job has ended. That does no harm where an owner
+    /// deletes the job, as an AppWrapper does.
+    NoShutdown(FieldPath),
+}
+
+impl KnownKind {
+    /// An entry that says nothing, and that no generated role names.
+    pub(super) fn new(api_version: &'static str, kind: &'static str, plural: &'static str) -> Self {
+        Self {
+            resource: ApiResource::from_static(api_version, kind, plural),
+            owner_role: OwnerRole::Neither,
+            wrapped_by_default: false,
+            layouts: Vec::new(),
+            other_roles: None,
+            complete_pods: |_, _| {},
+            helper_pod: |_| None,
+            template_change: TemplateChange::Ignored,
+            suspend: None,
+            priority_class: None,
+            borrows_pods: |_| false,
+            refusals: |_| Vec::new(),
+            active: |_| false,
+            ready: |_| false,
+            outcome: None,
+        }
+    }
+
+    /// The kind and its plural.
+    pub fn resource(&self) -> &ApiResource {
+        &self.resource
+    }
+
+    /// What it is to the search for a queued ancestor.
+    pub fn owner_role(&self) -> OwnerRole {
+        self.owner_role
+    }
+
+    /// Whether an AppWrapper may hold it without being configured to.
+    pub fn is_wrapped_by_default(&self) -> bool {
+        self.wrapped_by_default
+    }
+
+    /// Where objects of this kind keep pod templates, in the order that Kueue lists them.
+    /// AppWrapper and TrainJob have no fixed place for them.
+    pub fn layouts(&self) -> &[TemplateLayout] {
+        &self.layouts
+    }
+
+    /// The pod templates that `object` has, and how many pods the controller makes of each.
+    ///
+    /// # Errors
+    ///
+    /// As [`TemplateLayout::locate`], and for a kind without [`layouts`](Self::layouts).
+    pub fn locate(&self, object: &Value) -> Result<Vec<LocatedTemplate>, LayoutError> {
+        if self.layouts.is_empty() {
+            let kind = self.resource.gvk().kind().to_owned();
+            return Err(LayoutError::NoLayout { kind });
+        }
+        let mut found = TemplateLayout::locate_all(&self.layouts, object)?;
+        for other in TemplateLayout::locate_all(self.other_roles.as_slice(), object)? {
+            if !found.iter().any(|known| known.path == other.path) {
+                found.push(other);
+            }
+        }
+        Ok(found)
+    }
+
+    /// All the pods that the controller runs for `object`, which is what to charge for it: those of
+    /// [`locate`](Self::locate), and then any that it adds, such as a RayJob's submitter.
+    ///
+    /// # Errors
+    ///
+    /// As [`locate`](Self::locate).
+    pub fn pods(&self, object: &Value) -> Result<Vec<ExpectedPods>, LayoutError> {
+        let mut pods = self.pods_without_helper(object)?;
+        pods.extend(self.helper_pod(object));
+        Ok(pods)
+    }
+
+    pub(crate) fn pods_without_helper(
+        &self,
+        object: &Value,
+    ) -> Result<Vec<ExpectedPods>, LayoutError> {
+        let located = self.locate(object)?.into_iter();
+        let pods = located.map(|located| ExpectedPods::at(located, object));
+        let mut pods = pods.collect::<Result<Vec<_>, _>>()?;
+        (self.complete_pods)(object, &mut pods);
+        Ok(pods)
+    }
+
+    pub(crate) fn helper_pod(&self, object: &Value) -> Option<ExpectedPods> {
+        (self.helper_pod)(object)
+    }
+
+    #[allow(dead_code, reason = "descriptions and sessions are about to read it")]
+    pub(crate) fn template_change(&self) -> TemplateChange {
+        self.template_change
+    }
+
+    /// Whether `object` runs on the pods of another, as a RayJob with a `clusterSelector` does.
+    pub fn borrows_pods(&self, object: &Value) -> bool {
+        (self.borrows_pods)(object)
+    }
+
+    /// Why `object` cannot be queued as it is.
+    pub fn refusals(&self, object: &Value) -> Vec<Refusal> {
+        (self.refusals)(object)
+    }
+
+    /// The boolean that makes the controller stop an object's pods, if the kind has one.
+    pub fn suspend_field(&self) -> Option<&FieldPath> {
+        self.suspend.as_ref()
+    }
+
+    /// The field that names a PriorityClass for all of an object's pods, if the kind has one.
+    pub fn priority_class_field(&self) -> Option<&FieldPath> {
+        self.priority_class.as_ref()
+    }
+
+    /// Whether `object` is asked to be suspended. It may still be [active](Self::is_active).
+    pub fn is_suspended(&self, object: &Value) -> bool {
+        let field = self.suspend.as_ref();
+        field.is_some_and(|field| field.get(object).is_ok_and(|suspend| *suspend == true))
+    }
+
+    /// Whether, by its status, `object` may still have pods.
+    pub fn is_active(&self, object: &Value) -> bool {
+        (self.active)(object)
+    }
+
+    /// Whether, by its status, the pods of `object` are ready or have succeeded.
+    pub fn is_ready(&self, object: &Value) -> bool {
+        (self.ready)(object)
+    }
+
+    /// Whether objects of this kind run to an end.
+    pub fn can_finish(&self) -> bool {
+        self.outcome.is_some()
+    }
+
+    /// How `object` ended, if it has. Only its `status` is read.
+    pub fn outcome(&self, object: &Value) -> Option<Outcome> {
+        self.outcome?(object)
+    }
+}
+
+impl Outcome {
+    /// With the `reason` and `message` of a condition or a status.
+    pub(super) fn new(succeeded: bool, report: &Value) -> Self {
+        Self {
+            succeeded,
+            reason: text(&report["reason"]).to_owned(),
+            message: text(&report["message"]).to_owned(),
+        }
+    }
+
+    /// By the condition `success`, or else `Failed`.
+    pub(crate) fn of_conditions(object: &Value, success: &str) -> Option<Self> {
+        let ended = |type_, succeeded| Some(Self::new(succeeded, true_condition(object, type_)?));
+        ended(success, true).or_else(|| ended("Failed", false))
+    }
+}
+
+impl Refusal {
+    /// The field to change.
+    pub fn field(&self) -> &FieldPath {
+        match self {
+            Self::Autoscaling(field) | Self::NoShutdown(field) => field,
+        }
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Autoscaling(field) => write!(
+                f,
+                "turn {field} off, since the autoscaler would add pods that have no quota"
+            ),
+            Self::NoShutdown(field) => {
+                write!(f, "set {field}, or the cluster would outlive its quota")
+            }
+        }
+    }
+}

@@ -1,0 +1,50 @@
+use serde_json::Value;
+
+use super::kubernetes::job_layout;
+use crate::kinds::entry::{KnownKind, Outcome, OwnerRole, TemplateChange};
+use crate::kinds::fields::{condition, items, number, path};
+use crate::kinds::layout::CountFactor;
+
+pub(in crate::kinds) fn job_set() -> KnownKind {
+    let replicas = path("spec.replicatedJobs[*].replicas");
+    let mut layout = job_layout("spec.replicatedJobs[*].template.spec");
+    layout.count.push(CountFactor::new(replicas.clone()));
+    layout.name_from = Some(path("spec.replicatedJobs[*].name"));
+    layout.sub_group_index_label = Some("jobset.sigs.k8s.io/job-index".to_owned());
+    layout.sub_group_count = Some(replicas);
+    KnownKind {
+        owner_role: OwnerRole::Queued,
+        wrapped_by_default: true,
+        layouts: vec![layout],
+        template_change: TemplateChange::IgnoredByChildren,
+        suspend: Some(path("spec.suspend")),
+        active: is_active,
+        ready: is_ready,
+        outcome: Some(outcome),
+        ..KnownKind::new("jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets")
+    }
+}
+
+fn outcome(set: &Value) -> Option<Outcome> {
+    Outcome::of_conditions(set, "Completed")
+}
+
+fn jobs(set: &Value, state: &str) -> i128 {
+    let statuses = items(&set["status"]["replicatedJobsStatus"]).iter();
+    statuses.map(|status| number(&status[state])).sum()
+}
+
+/// The counts lag behind the pods of a set that has just been resumed or restarted.
+fn is_active(set: &Value) -> bool {
+    let resumed = condition(set, "Suspended").is_some_and(|found| found["status"] == "False");
+    jobs(set, "active") != 0 || (resumed && outcome(set).is_none())
+}
+
+fn is_ready(set: &Value) -> bool {
+    let replicas = |job: &Value| i128::from(job["replicas"].as_i64().unwrap_or(1));
+    let wanted: i128 = items(&set["spec"]["replicatedJobs"])
+        .iter()
+        .map(replicas)
+        .sum();
+    jobs(set, "ready") + jobs(set, "succeeded") >= wanted.max(1)
+}

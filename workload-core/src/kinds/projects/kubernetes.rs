@@ -1,0 +1,95 @@
+use serde_json::Value;
+
+use crate::kinds::entry::{KnownKind, Outcome, OwnerRole, TemplateChange};
+use crate::kinds::fields::{holds, items, number, path, text};
+use crate::kinds::layout::{CountFactor, TemplateLayout};
+use crate::kinds::phase::PodPhase;
+
+pub(crate) const JOB_INDEX_LABEL: &str = "batch.kubernetes.io/job-completion-index";
+
+pub(in crate::kinds) fn pod() -> KnownKind {
+    fn phase(pod: &Value) -> PodPhase {
+        PodPhase::parse(text(&pod["status"]["phase"]))
+    }
+    KnownKind {
+        wrapped_by_default: true,
+        layouts: vec![TemplateLayout::default().required()],
+        active: |pod| !phase(pod).has_ended(),
+        ready: |pod| holds(pod, "Ready") || phase(pod) == PodPhase::Succeeded,
+        outcome: Some(|pod| {
+            let outcome = || Outcome::new(phase(pod) == PodPhase::Succeeded, &pod["status"]);
+            phase(pod).has_ended().then(outcome)
+        }),
+        ..KnownKind::new("v1", "Pod", "pods")
+    }
+}
+
+pub(in crate::kinds) fn job() -> KnownKind {
+    KnownKind {
+        owner_role: OwnerRole::Queued,
+        wrapped_by_default: true,
+        layouts: vec![job_layout("spec").required()],
+        suspend: Some(path("spec.suspend")),
+        active: |job| number(&job["status"]["active"]) != 0,
+        ready: job_is_ready,
+        outcome: Some(|job| Outcome::of_conditions(job, "Complete")),
+        ..KnownKind::new("batch/v1", "Job", "jobs")
+    }
+}
+
+pub(super) fn job_layout(spec: &str) -> TemplateLayout {
+    TemplateLayout {
+        template: path(&format!("{spec}.template")),
+        count: vec![CountFactor {
+            path: path(&format!("{spec}.parallelism")),
+            at_most: Some(path(&format!("{spec}.completions"))),
+        }],
+        pod_index_label: Some(JOB_INDEX_LABEL.to_owned()),
+        ..TemplateLayout::default()
+    }
+}
+
+fn job_is_ready(job: &Value) -> bool {
+    let (spec, status) = (&job["spec"], &job["status"]);
+    let parallelism = spec["parallelism"].as_i64().unwrap_or(1);
+    let wanted = parallelism.min(spec["completions"].as_i64().unwrap_or(i64::MAX));
+    let uncounted = items(&status["uncountedTerminatedPods"]["succeeded"]).len() as i128;
+    number(&status["ready"]) + number(&status["succeeded"]) + uncounted >= wanted.into()
+}
+
+pub(in crate::kinds) fn deployment() -> KnownKind {
+    replicated("Deployment", "deployments")
+}
+
+pub(in crate::kinds) fn stateful_set() -> KnownKind {
+    replicated("StatefulSet", "statefulsets")
+}
+
+pub(in crate::kinds) fn replica_set() -> KnownKind {
+    KnownKind {
+        wrapped_by_default: false,
+        template_change: TemplateChange::Ignored,
+        ..replicated("ReplicaSet", "replicasets")
+    }
+}
+
+fn replicated(kind: &'static str, plural: &'static str) -> KnownKind {
+    KnownKind {
+        owner_role: OwnerRole::Relay,
+        wrapped_by_default: true,
+        layouts: vec![TemplateLayout::replicated("spec")],
+        template_change: TemplateChange::RolledOut,
+        active: has_replicas,
+        ready: replicas_are_ready,
+        ..KnownKind::new("apps/v1", kind, plural)
+    }
+}
+
+pub(super) fn has_replicas(object: &Value) -> bool {
+    number(&object["status"]["replicas"]) != 0
+}
+
+pub(super) fn replicas_are_ready(object: &Value) -> bool {
+    let wanted = object["spec"]["replicas"].as_i64().unwrap_or(1);
+    number(&object["status"]["readyReplicas"]) >= wanted.into()
+}

@@ -1,0 +1,30 @@
+use super::kubernetes::{has_replicas, replicas_are_ready};
+use crate::kinds::entry::{KnownKind, TemplateChange};
+use crate::kinds::fields::path;
+use crate::kinds::layout::{CountFactor, CountRule, TemplateLayout};
+
+pub(in crate::kinds) fn leader_worker_set() -> KnownKind {
+    let layout = |name: &str| TemplateLayout {
+        template: path(&format!("spec.leaderWorkerTemplate.{name}Template")),
+        name: Some(name.to_owned()),
+        count: vec![CountFactor::new(path("spec.replicas"))],
+        ..TemplateLayout::default()
+    };
+    let workers = TemplateLayout {
+        hosts: Some(path("spec.leaderWorkerTemplate.size")),
+        rule: CountRule::LessTheLeader,
+        ..layout("worker").required()
+    };
+    KnownKind {
+        wrapped_by_default: true,
+        layouts: vec![layout("leader"), workers],
+        template_change: TemplateChange::RolledOut,
+        active: has_replicas,
+        ready: replicas_are_ready,
+        ..KnownKind::new(
+            "leaderworkerset.x-k8s.io/v1",
+            "LeaderWorkerSet",
+            "leaderworkersets",
+        )
+    }
+}

@@ -1,0 +1,190 @@
+use serde_json::{Value, json};
+
+use crate::kinds::entry::{KnownKind, Outcome, OwnerRole, Refusal, TemplateChange};
+use crate::kinds::fields::{condition, holds, path, text};
+use crate::kinds::layout::{CountRule, LocatedTemplate, TemplateLayout};
+use crate::kinds::pods::ExpectedPods;
+
+const V1: &str = "ray.io/v1";
+
+pub(in crate::kinds) fn cluster() -> KnownKind {
+    KnownKind {
+        owner_role: OwnerRole::Queued,
+        wrapped_by_default: true,
+        ..any_cluster(V1)
+    }
+}
+
+pub(in crate::kinds) fn cluster_v1alpha1() -> KnownKind {
+    any_cluster("ray.io/v1alpha1")
+}
+
+fn any_cluster(api_version: &'static str) -> KnownKind {
+    KnownKind {
+        layouts: layouts("spec"),
+        complete_pods: |cluster, pods| add_containers(cluster, &cluster["spec"], pods),
+        suspend: Some(path("spec.suspend")),
+        refusals: |cluster| autoscaling(cluster, "spec"),
+        active: cluster_is_active,
+        ready: |cluster| cluster["status"]["state"] == "ready",
+        ..KnownKind::new(api_version, "RayCluster", "rayclusters")
+    }
+}
+
+pub(in crate::kinds) fn job() -> KnownKind {
+    KnownKind {
+        owner_role: OwnerRole::Queued,
+        wrapped_by_default: true,
+        layouts: layouts("spec.rayClusterSpec"),
+        complete_pods: |job, pods| {
+            add_containers(job, &job["spec"]["rayClusterSpec"], pods);
+            if let ("SidecarMode", [head, ..]) = (text(&job["spec"]["submissionMode"]), pods) {
+                head.add_container(submitter_container());
+            }
+        },
+        helper_pod: submitter,
+        template_change: TemplateChange::IgnoredByChildren,
+        suspend: Some(path("spec.suspend")),
+        borrows_pods: |job| {
+            let selector = job["spec"]["clusterSelector"].as_object();
+            selector.is_some_and(|selector| !selector.is_empty())
+        },
+        refusals: |job| {
+            let stays = job["spec"]["shutdownAfterJobFinishes"] != true;
+            let stays = stays.then(|| Refusal::NoShutdown(path("spec.shutdownAfterJobFinishes")));
+            let scales = autoscaling(job, "spec.rayClusterSpec");
+            stays.into_iter().chain(scales).collect()
+        },
+        active: |job| {
+            !matches!(
+                text(&job["status"]["jobDeploymentStatus"]),
+                "" | "Suspended"
+            )
+        },
+        ready: |job| job["status"]["rayClusterStatus"]["state"] == "ready",
+        outcome: Some(job_outcome),
+        ..KnownKind::new(V1, "RayJob", "rayjobs")
+    }
+}
+
+/// It has no field that suspends it: KubeRay answers a change of `rayClusterConfig.suspend` with a
+/// second cluster, and keeps the first.
+pub(in crate::kinds) fn service() -> KnownKind {
+    KnownKind {
+        owner_role: OwnerRole::Queued,
+        wrapped_by_default: true,
+        layouts: layouts("spec.rayClusterConfig"),
+        complete_pods: |service, pods| {
+            add_containers(service, &service["spec"]["rayClusterConfig"], pods);
+        },
+        template_change: TemplateChange::RolledOut,
+        refusals: |service| autoscaling(service, "spec.rayClusterConfig"),
+        active: |service| {
+            let cluster = |which| text(&service["status"][which]["rayClusterName"]);
+            !cluster("activeServiceStatus").is_empty()
+                || !cluster("pendingServiceStatus").is_empty()
+        },
+        ready: |service| holds(service, "Ready"),
+        ..KnownKind::new(V1, "RayService", "rayservices")
+    }
+}
+
+fn layouts(spec: &str) -> Vec<TemplateLayout> {
+    let group = format!("{spec}.workerGroupSpecs[*]");
+    let head = TemplateLayout {
+        template: path(&format!("{spec}.headGroupSpec.template")),
+        name: Some("head".to_owned()),
+        ..TemplateLayout::default().required()
+    };
+    let workers = TemplateLayout {
+        name_from: Some(path(&format!("{group}.groupName"))),
+        hosts: Some(path(&format!("{group}.numOfHosts"))),
+        rule: CountRule::RayWorkers,
+        ..TemplateLayout::replicated(&group)
+    };
+    vec![head, workers]
+}
+
+fn autoscaling(object: &Value, spec: &str) -> Vec<Refusal> {
+    let field = path(&format!("{spec}.enableInTreeAutoscaling"));
+    let is_on = field.get(object).is_ok_and(|on| *on == true);
+    Vec::from_iter(is_on.then_some(Refusal::Autoscaling(field)))
+}
+
+/// `spec` is the cluster's spec within `object`, whose annotations the cluster inherits.
+fn add_containers(object: &Value, spec: &Value, pods: &mut [ExpectedPods]) {
+    let [head, groups @ ..] = pods else {
+        return;
+    };
+    let small = |name| {
+        let requests = json!({"cpu": "200m", "memory": "256Mi"});
+        json!({"name": name, "resources": {"requests": requests}})
+    };
+    for workers in groups {
+        workers.add_init_container(small("wait-gcs-ready"));
+    }
+    if spec["enableInTreeAutoscaling"] == true {
+        let usual = json!({"cpu": "500m", "memory": "512Mi"});
+        let resources = match &spec["autoscalerOptions"]["resources"] {
+            Value::Null => json!({"requests": usual, "limits": usual}),
+            chosen => chosen.clone(),
+        };
+        head.add_container(json!({"name": "autoscaler", "resources": resources}));
+    }
+    // A Job cleans up Redis once the head is gone, so it can run on the head's quota.
+    let annotated = text(&object["metadata"]["annotations"]["ray.io/ft-enabled"]);
+    if annotated.eq_ignore_ascii_case("true") || !spec["gcsFaultToleranceOptions"].is_null() {
+        head.add_init_container(small("redis-cleanup"));
+    }
+}
+
+fn submitter_container() -> Value {
+    json!({
+        "name": "ray-job-submitter",
+        "resources": {
+            "requests": {"cpu": "500m", "memory": "200Mi"},
+            "limits": {"cpu": "1", "memory": "1Gi"},
+        },
+    })
+}
+
+fn submitter(job: &Value) -> Option<ExpectedPods> {
+    let spec = &job["spec"];
+    let template = match (text(&spec["submissionMode"]), &spec["submitterPodTemplate"]) {
+        ("" | "K8sJobMode", Value::Null) => {
+            let head = &spec["rayClusterSpec"]["headGroupSpec"]["template"]["spec"];
+            let mut container = submitter_container();
+            if let image @ Value::String(_) = &head["containers"][0]["image"] {
+                container["image"] = image.clone();
+            }
+            json!({"spec": {"restartPolicy": "Never", "containers": [container]}})
+        }
+        ("" | "K8sJobMode", written) => written.clone(),
+        _ => return None,
+    };
+    let located = LocatedTemplate::single("submitter", path("spec.submitterPodTemplate"));
+    Some(ExpectedPods { located, template })
+}
+
+/// `status.state` is `ready` only once all pods are, and stays `suspended` until then.
+fn cluster_is_active(cluster: &Value) -> bool {
+    let status = &cluster["status"];
+    if let Some(suspended) = condition(cluster, "RayClusterSuspended") {
+        return suspended["status"] != "True";
+    }
+    // KubeRay has not seen the cluster yet, or has its status conditions turned off.
+    let is_reported = status.as_object().is_some_and(|status| !status.is_empty());
+    holds(cluster, "RayClusterSuspending")
+        || !text(&status["head"]["podIP"]).is_empty()
+        || (is_reported && status["state"] != "suspended")
+}
+
+fn job_outcome(job: &Value) -> Option<Outcome> {
+    let status = &job["status"];
+    let succeeded = match text(&status["jobDeploymentStatus"]) {
+        "Complete" => status["jobStatus"] == "SUCCEEDED",
+        "Failed" | "ValidationFailed" => false,
+        _ => return None,
+    };
+    Some(Outcome::new(succeeded, status))
+}

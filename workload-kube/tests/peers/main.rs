@@ -1,0 +1,5 @@
+//! What we believe of other projects' kinds, against those projects' running controllers.
+
+#![cfg(test)]
+
+mod kit;
