@@ -12,12 +12,14 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod schema;
 mod syntax;
 #[cfg(test)]
 mod tests;
 
 use serde_json::{Map, Value};
 
+pub use schema::{ExpectedField, FieldType, SchemaMismatch};
 pub use syntax::ParsePathError;
 
 /// A path into a JSON object, such as `spec.replicatedJobs[0].template`.

@@ -3,6 +3,8 @@ use std::time::Duration;
 
 use super::driver::store::{AnyObserved, Source, Stream, downcast};
 use super::{Cache, Index, Key, Observed, Permission, Verb, View, Watch};
+use crate::object::ApiResource;
+use crate::path::ExpectedField;
 
 /// What a reconciler or a webhook watches and needs.
 ///
@@ -15,6 +17,7 @@ pub struct Declaration {
     pub(super) triggers: Vec<Trigger>,
     permissions: Vec<Permission>,
     oldest_minor: Option<u32>,
+    expected_fields: Vec<(ApiResource, Vec<ExpectedField>)>,
 }
 
 type KeysOf =
@@ -52,6 +55,7 @@ impl Declaration {
             triggers: Vec::new(),
             permissions: Vec::new(),
             oldest_minor: None,
+            expected_fields: Vec::new(),
         }
     }
 
@@ -110,6 +114,20 @@ impl Declaration {
     pub fn require_kubernetes(mut self, minor: u32) -> Self {
         self.oldest_minor = self.oldest_minor.max(Some(minor));
         self
+    }
+
+    /// Refuses to start unless the served schema of `resource`, a custom one, has these fields.
+    pub fn expect_fields(mut self, resource: &ApiResource, fields: Vec<ExpectedField>) -> Self {
+        if !fields.is_empty() {
+            self.expected_fields.push((resource.clone(), fields));
+        }
+        self
+    }
+
+    /// What was given to [`expect_fields`](Self::expect_fields).
+    #[doc(hidden)]
+    pub fn expected_fields(&self) -> &[(ApiResource, Vec<ExpectedField>)] {
+        &self.expected_fields
     }
 
     /// The name.

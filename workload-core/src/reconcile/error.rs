@@ -28,6 +28,9 @@ pub enum ApiErrorKind {
     Invalid,
     /// Authorization, a quota or a webhook refused the request (status 401 or 403).
     Forbidden,
+    /// The server accepted a patch that [must change](super::Write::must_change) the object, and
+    /// stored none of it.
+    Discarded,
     /// The cluster does not serve the kind.
     KindNotServed,
     /// A server error, a timeout or a lost connection. A write may or may not have happened.

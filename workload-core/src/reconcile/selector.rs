@@ -4,7 +4,14 @@ use crate::names::{InvalidName, NameRule};
 
 /// A label selector whose keys and values stay text: none can add a clause.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Selector(Vec<(String, Option<String>)>);
+pub struct Selector(Vec<(String, Requirement)>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Requirement {
+    Exists,
+    Equals(String),
+    NotEquals(String),
+}
 
 impl Selector {
     /// The selector that matches every object.
@@ -15,23 +22,31 @@ impl Selector {
     /// Also requires the label `key` to be `value`.
     #[must_use]
     pub fn equals(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
-        self.0.push((key.into(), Some(value.into())));
+        self.0.push((key.into(), Requirement::Equals(value.into())));
+        self
+    }
+
+    /// Also requires the label `key` to be absent, or anything but `value`.
+    #[must_use]
+    pub fn not_equals(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.0
+            .push((key.into(), Requirement::NotEquals(value.into())));
         self
     }
 
     /// Also requires the label `key`, with any value.
     #[must_use]
     pub fn exists(mut self, key: impl Into<String>) -> Self {
-        self.0.push((key.into(), None));
+        self.0.push((key.into(), Requirement::Exists));
         self
     }
 
     /// Whether an object with these labels is selected.
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
-        self.0.iter().all(|(key, wanted)| {
-            labels
-                .get(key)
-                .is_some_and(|value| wanted.as_ref().is_none_or(|w| w == value))
+        self.0.iter().all(|(key, requirement)| match requirement {
+            Requirement::Exists => labels.contains_key(key),
+            Requirement::Equals(value) => labels.get(key) == Some(value),
+            Requirement::NotEquals(value) => labels.get(key) != Some(value),
         })
     }
 
@@ -41,13 +56,15 @@ impl Selector {
     ///
     /// If a key or value is not one that a label can have, so that no object could match.
     pub fn to_query(&self) -> Result<String, InvalidName> {
-        let clauses = self.0.iter().map(|(key, value)| {
+        let clauses = self.0.iter().map(|(key, requirement)| {
             NameRule::LabelKey.check(key)?;
-            let Some(value) = value else {
-                return Ok(key.clone());
+            let (operator, value) = match requirement {
+                Requirement::Exists => return Ok(key.clone()),
+                Requirement::Equals(value) => ("=", value),
+                Requirement::NotEquals(value) => ("!=", value),
             };
             NameRule::LabelValue.check(value)?;
-            Ok(format!("{key}={value}"))
+            Ok(format!("{key}{operator}{value}"))
         });
         Ok(clauses.collect::<Result<Vec<_>, _>>()?.join(","))
     }
@@ -63,9 +80,10 @@ mod tests {
             Selector::all()
                 .equals("a", "1")
                 .exists("b")
+                .not_equals("c", "2")
                 .to_query()
                 .unwrap(),
-            "a=1,b"
+            "a=1,b,c!=2"
         );
         assert!(Selector::all().equals("a", "1,b!=2").to_query().is_err());
     }

@@ -20,6 +20,8 @@ pub enum Write {
         target: Pinned,
         /// The patch, without preconditions.
         patch: Value,
+        /// Whether it fails if it leaves the object as it was. See [`Write::must_change`].
+        must_change: bool,
     },
     /// Changes an object's status by JSON merge patch.
     #[non_exhaustive]
@@ -84,7 +86,18 @@ impl Write {
         Self::Patch {
             target: target.clone(),
             patch,
+            must_change: false,
         }
+    }
+
+    /// Has a patch that names a version fail as [`Discarded`](super::ApiErrorKind::Discarded) if the
+    /// API server accepts it and stores nothing, as it does when a schema prunes the field.
+    #[must_use]
+    pub fn must_change(mut self) -> Self {
+        if let Self::Patch { must_change, .. } = &mut self {
+            *must_change = true;
+        }
+        self
     }
 
     /// See [`Write::PatchStatus`].
@@ -209,7 +222,7 @@ impl Write {
                     "preconditions": preconditions(target),
                 });
             }
-            Self::Patch { target, patch } => (patch.clone(), target),
+            Self::Patch { target, patch, .. } => (patch.clone(), target),
             Self::PatchStatus { target, status } => (json!({"status": status}), target),
             Self::ApplyStatus { target, status, .. } => {
                 let ObjectRef {

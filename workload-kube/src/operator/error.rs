@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use workload_core::names::InvalidName;
 use workload_core::object::ApiResource;
+use workload_core::path::SchemaMismatch;
 use workload_core::reconcile::ApiError;
 
 /// Why an [`Operator`](super::Operator) did not start. Once it runs, it retries whatever fails.
@@ -16,6 +17,18 @@ pub enum OperatorError {
     /// Kinds that are watched, and not optional, are not served.
     #[error("the cluster does not serve {}; install the CRD of each", kinds(.0))]
     MissingKinds(Vec<ApiResource>),
+    /// The served schema of a kind does not have fields that a job description or a reconciler names.
+    #[error("the schema of {resource} does not match: {}", listed(mismatches))]
+    #[non_exhaustive]
+    SchemaMismatch {
+        /// The kind.
+        resource: ApiResource,
+        /// Each field that is missing or of another type.
+        mismatches: Vec<SchemaMismatch>,
+    },
+    /// A kind whose fields are to be checked is missing from the API server's OpenAPI document.
+    #[error("the API server publishes no OpenAPI v3 schema of {0}, so its paths cannot be checked")]
+    NoSchema(ApiResource),
     /// The operator's account lacks rights, each written like `patch jobs.batch/status`.
     #[error("the operator may not {}; apply the RBAC of its generated manifests", .0.join(", "))]
     MissingPermissions(Vec<String>),
@@ -79,4 +92,9 @@ fn kinds(resources: &[ApiResource]) -> String {
         .iter()
         .map(|resource| format!("{resource} ({})", resource.gvk()));
     named.collect::<Vec<_>>().join(", ")
+}
+
+fn listed(mismatches: &[SchemaMismatch]) -> String {
+    let each = mismatches.iter().map(ToString::to_string);
+    each.collect::<Vec<_>>().join("; ")
 }

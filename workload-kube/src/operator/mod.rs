@@ -33,6 +33,7 @@ mod metrics;
 mod preflight;
 mod queue;
 mod run;
+mod schema;
 #[cfg(feature = "server")]
 mod server;
 mod watch;

@@ -6,7 +6,7 @@ use workload_core::names::NameRule;
 use workload_core::reconcile::{ApiErrorKind, Declaration};
 
 use super::cluster::ApiServer;
-use super::{Operator, OperatorError};
+use super::{Operator, OperatorError, schema};
 
 /// Each right takes one request, and an operator has dozens.
 const CONCURRENT_REVIEWS: usize = 8;
@@ -15,6 +15,12 @@ pub(super) async fn check(operator: &Operator, cluster: &ApiServer) -> Result<()
     operator.check_settings()?;
     check_version(operator, cluster).await?;
     check_kinds(operator, cluster).await?;
+    for (resource, fields) in operator
+        .declarations()
+        .flat_map(Declaration::expected_fields)
+    {
+        schema::check(cluster, resource, fields).await?;
+    }
     check_permissions(operator, cluster).await
 }
 

@@ -9,7 +9,7 @@ use crate::kueue::PodSet;
 use crate::manifest;
 use crate::names::NameRule;
 use crate::object::{ApiResource, Gvk};
-use crate::path::{FieldPath, Step};
+use crate::path::{ExpectedField, FieldPath, Step};
 
 const SHIPPED: [&str; 6] = [
     include_str!("../../../descriptions/jobset.yaml"),
@@ -67,6 +67,7 @@ const SHIPPED: [&str; 6] = [
 pub struct JobDescription {
     pub(super) resource: ApiResource,
     pub(super) fields: Arc<Fields>,
+    pub(super) expected: Vec<ExpectedField>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -182,6 +183,8 @@ impl JobDescription {
             .map_err(|error| fault("plural", error))?;
         let resource = ApiResource::new(gvk, plural);
 
+        // The table's own paths are left out: an older version of a known kind may lack optional ones.
+        let expected = fields.expected();
         if fields.pod_sets.is_empty() {
             let known =
                 known.ok_or_else(|| fault("podSets", "say where at least one pod template is"))?;
@@ -191,6 +194,7 @@ impl JobDescription {
         Ok(Self {
             resource,
             fields: Arc::new(fields),
+            expected,
         })
     }
 

@@ -1,6 +1,7 @@
 //! Jobs of any kind, from a description of where their fields are.
 
 mod description;
+mod expected;
 mod predicate;
 #[cfg(test)]
 mod tests;
@@ -25,9 +26,14 @@ pub struct DeclaredJob {
 }
 
 impl JobKind<DeclaredJob> {
-    /// The kind that `description` describes.
+    /// The kind that `description` describes. An operator refuses to start if the served schema
+    /// lacks one of the description's paths, or has it with another type.
     pub fn declared(description: JobDescription) -> Self {
-        let JobDescription { resource, fields } = description;
+        let JobDescription {
+            resource,
+            fields,
+            expected,
+        } = description;
         Self::with_decoder(resource, move |object| {
             if fields
                 .suspend
@@ -45,6 +51,7 @@ impl JobKind<DeclaredJob> {
                 object: object.clone(),
             })
         })
+        .expecting(expected)
     }
 }
 

@@ -9,6 +9,7 @@ use super::single::{SingleJob, Stored};
 use crate::kueue::composable::{Integration, Loaded, Workloads};
 use crate::kueue::{JobError, keys};
 use crate::object::{ApiResource, MetaExt};
+use crate::path::ExpectedField;
 use crate::reconcile::{Cache, Declaration, Index, Key, Permission, ReadError, Verb, Watch};
 
 /// Which objects are jobs, and how one becomes a [`GenericJob`].
@@ -16,6 +17,7 @@ pub struct JobKind<J> {
     jobs: Watch<Stored>,
     decode: Arc<Decoder<J>>,
     writes_status: bool,
+    expected_fields: Vec<ExpectedField>,
 }
 
 type Decoder<J> = dyn Fn(&Value) -> Result<J, JobError> + Send + Sync;
@@ -62,6 +64,14 @@ impl<J: GenericJob> JobKind<J> {
             jobs: Watch::new(resource),
             decode: Arc::new(decode),
             writes_status: false,
+            expected_fields: Vec::new(),
+        }
+    }
+
+    pub(in crate::kueue) fn expecting(self, expected_fields: Vec<ExpectedField>) -> Self {
+        Self {
+            expected_fields,
+            ..self
         }
     }
 
@@ -99,6 +109,7 @@ impl<J: GenericJob> Integration for JobKind<J> {
     fn declare(&self, declaration: Declaration, workloads: &Workloads) -> Declaration {
         let jobs = self.jobs.clone();
         let declaration = declaration
+            .expect_fields(self.resource(), self.expected_fields.clone())
             .watch(&self.jobs, |job| vec![job.key()])
             .index(&self.jobs, &BY_CONTROLLER)
             .index(&self.jobs, &BY_PREBUILT)
@@ -177,6 +188,7 @@ impl<J> Clone for JobKind<J> {
             jobs: self.jobs.clone(),
             decode: self.decode.clone(),
             writes_status: self.writes_status,
+            expected_fields: self.expected_fields.clone(),
         }
     }
 }

@@ -6,7 +6,7 @@ use futures_util::{StreamExt, stream};
 
 use super::Cluster;
 use super::expectation::Reply;
-use crate::reconcile::{ApiErrorKind, Effect, FailedWrite, Write};
+use crate::reconcile::{ApiError, ApiErrorKind, Effect, FailedWrite, Write};
 
 /// Performs `effects` in order, and calls `written` after each write that succeeded, and without a
 /// reply after each that may have.
@@ -74,12 +74,34 @@ pub(super) async fn perform(
 pub(super) async fn send(cluster: &dyn Cluster, write: &Write) -> Result<Reply, FailedWrite> {
     match cluster.write(write).await {
         // The write has happened; an answer that cannot be read only leaves nothing to wait for.
-        Ok(reply) => Ok(serde_json::from_str(&reply).unwrap_or_default()),
+        Ok(reply) => stored(write, serde_json::from_str(&reply).unwrap_or_default()),
         Err(error)
             if matches!(write, Write::Delete { .. }) && error.kind == ApiErrorKind::NotFound =>
         {
             Ok(Reply::default())
         }
         Err(error) => Err(FailedWrite::new(write.object(), write.verb(), error)),
+    }
+}
+
+/// An object keeps its version through a write that changes nothing.
+fn stored(write: &Write, reply: Reply) -> Result<Reply, FailedWrite> {
+    match write {
+        Write::Patch {
+            target,
+            patch,
+            must_change: true,
+        } if target.resource_version.is_some()
+            && target.resource_version == reply.metadata.resource_version =>
+        {
+            let message = format!(
+                "the API server accepted {patch:.200} but stored none of it; \
+                 the kind's schema lacks the field, or a webhook takes it out",
+                patch = patch.to_string()
+            );
+            let error = ApiError::new(ApiErrorKind::Discarded, message);
+            Err(FailedWrite::new(write.object(), write.verb(), error))
+        }
+        _ => Ok(reply),
     }
 }
