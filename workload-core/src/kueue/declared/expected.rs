@@ -29,10 +29,10 @@ impl Fields {
         }
         let names = self.pod_sets.iter().map(|layout| &layout.name_from);
         let images = self.helper_pods.iter().map(|helper| &helper.image_from);
-        let texts = names
+        let strings = names
             .chain(images)
             .chain([&self.message, &self.priority_class]);
-        for path in texts.flatten() {
+        for path in strings.flatten() {
             expect(path, FieldType::String);
         }
 

@@ -74,7 +74,13 @@ pub(super) async fn perform(
 pub(super) async fn send(cluster: &dyn Cluster, write: &Write) -> Result<Reply, FailedWrite> {
     match cluster.write(write).await {
         // The write has happened; an answer that cannot be read only leaves nothing to wait for.
-        Ok(reply) => stored(write, serde_json::from_str(&reply).unwrap_or_default()),
+        Ok(reply) => {
+            let reply = serde_json::from_str(&reply).unwrap_or_default();
+            match discarded(write, &reply) {
+                Some(error) => Err(FailedWrite::new(write.object(), write.verb(), error)),
+                None => Ok(reply),
+            }
+        }
         Err(error)
             if matches!(write, Write::Delete { .. }) && error.kind == ApiErrorKind::NotFound =>
         {
@@ -85,7 +91,7 @@ pub(super) async fn send(cluster: &dyn Cluster, write: &Write) -> Result<Reply, 
 }
 
 /// An object keeps its version through a write that changes nothing.
-fn stored(write: &Write, reply: Reply) -> Result<Reply, FailedWrite> {
+fn discarded(write: &Write, reply: &Reply) -> Option<ApiError> {
     match write {
         Write::Patch {
             target,
@@ -99,9 +105,8 @@ fn stored(write: &Write, reply: Reply) -> Result<Reply, FailedWrite> {
                  the kind's schema lacks the field, or a webhook takes it out",
                 patch = patch.to_string()
             );
-            let error = ApiError::new(ApiErrorKind::Discarded, message);
-            Err(FailedWrite::new(write.object(), write.verb(), error))
+            Some(ApiError::new(ApiErrorKind::Discarded, message))
         }
-        _ => Ok(reply),
+        _ => None,
     }
 }
