@@ -102,10 +102,11 @@ pub enum ReadError {
     Undeclared(ApiResource),
 }
 
-/// Why a reconciler could not decide.
+/// Why a reconciler could not decide. It reads as its cause does, which is also its `source()`.
 #[derive(Debug, thiserror::Error)]
 #[error("{cause}")]
 pub struct ReconcileError {
+    #[source]
     cause: Box<dyn Error + Send + Sync>,
     retried: bool,
     pub(super) warning: Option<Box<Event>>,

@@ -19,6 +19,8 @@
 //! - That holds for a patch whose answer was lost too, if it named a version: an empty patch with
 //!   that version first finds out whether it happened. A creation or deletion whose answer was lost
 //!   may be missing from the caches.
+//! - A plan that is marked with [`Plan::confirming_live`] is decided again, on live reads, before
+//!   any of it is performed.
 //! - Effects happen in order, and the first that fails ends the pass. The key is retried with
 //!   back-off, and that pass can ask for [`Reader::failed_write`].
 //!
@@ -99,7 +101,8 @@ pub trait Reconciler: Send + Sync + 'static {
     /// What this reconciler watches and needs. Called once, before it starts.
     fn declare(&self) -> Declaration;
 
-    /// Reads what [`decide`](Self::decide) needs.
+    /// Reads what [`decide`](Self::decide) needs, and decides nothing. To have a cached read checked
+    /// against the API server, let `decide` ask for it with [`Plan::confirming_live`].
     ///
     /// # Errors
     ///

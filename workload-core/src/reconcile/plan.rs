@@ -14,6 +14,8 @@ pub struct Plan {
     pub effects: Vec<Effect>,
     /// When to reconcile the key again even if nothing changes.
     pub wake_at: Option<Timestamp>,
+    /// Whether it must not be performed on cached reads. See [`confirming_live`](Self::confirming_live).
+    pub confirm_live: bool,
 }
 
 /// One step of a [`Plan`].
@@ -74,19 +76,35 @@ impl Plan {
         self
     }
 
-    /// This plan and then `next`, waking at the earlier of their times.
+    /// This plan and then `next`, waking at the earlier of their times. If either has to be
+    /// confirmed, the whole has.
     pub fn and(mut self, next: Self) -> Self {
         self.effects.extend(next.effects);
         self.wake_at = self.wake_at.into_iter().chain(next.wake_at).min();
+        self.confirm_live |= next.confirm_live;
         self
     }
 
     /// This plan, waking no later than `time`.
     pub fn waking_at(self, time: Timestamp) -> Self {
         self.and(Self {
-            effects: Vec::new(),
             wake_at: Some(time),
+            ..Self::new()
         })
+    }
+
+    /// This plan, to be confirmed by live reads before any of it is performed.
+    ///
+    /// It is for a step that cannot be undone and rests on something that no precondition covers,
+    /// such as failing a job because the cache lacks its pods. The plan is set aside, `observe` runs
+    /// again with [`Reader::is_confirming`](super::Reader::is_confirming) true, and what `decide` makes
+    /// of that snapshot is performed instead, marked or not. So `decide` need not know which kind of
+    /// snapshot it has, and a test of it checks [`confirm_live`](Self::confirm_live).
+    ///
+    /// Each pass that ends in such a plan costs those reads, so do not mark a settled object's plan.
+    pub fn confirming_live(mut self) -> Self {
+        self.confirm_live = true;
+        self
     }
 
     /// Whether it has no effects.
@@ -125,7 +143,7 @@ impl<E: Into<Effect>> FromIterator<E> for Plan {
     fn from_iter<I: IntoIterator<Item = E>>(effects: I) -> Self {
         Self {
             effects: effects.into_iter().map(Into::into).collect(),
-            wake_at: None,
+            ..Self::new()
         }
     }
 }

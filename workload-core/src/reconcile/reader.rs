@@ -16,6 +16,7 @@ pub struct Reader<'a> {
     pub(super) cache: &'a Cache,
     pub(super) cluster: &'a dyn Cluster,
     pub(super) failed_write: Option<&'a FailedWrite>,
+    pub(super) confirming: bool,
 }
 
 /// How the cluster serves a kind.
@@ -80,6 +81,14 @@ impl Reader<'_> {
     /// decision and on a restart, so record in a status whatever must last.
     pub fn failed_write(&self) -> Option<&FailedWrite> {
         self.failed_write
+    }
+
+    /// Whether this observation is to confirm a plan that was marked with
+    /// [`Plan::confirming_live`](super::Plan::confirming_live). If so, read all that such a plan may
+    /// rest on with [`get_live`](Self::get_live) or [`list_live`](Self::list_live); the cache's own
+    /// methods still read the cache.
+    pub fn is_confirming(&self) -> bool {
+        self.confirming
     }
 
     /// The time, for sparing a live read that only matters once a deadline has passed. The decision
@@ -170,6 +179,7 @@ impl fmt::Debug for Reader<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Reader")
             .field("failed_write", &self.failed_write)
+            .field("confirming", &self.confirming)
             .finish_non_exhaustive()
     }
 }

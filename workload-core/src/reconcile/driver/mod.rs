@@ -201,6 +201,7 @@ impl Driver {
             cache: &self.cache,
             cluster,
             failed_write: None,
+            confirming: false,
         }
     }
 }

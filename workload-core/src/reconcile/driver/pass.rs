@@ -81,7 +81,15 @@ pub(super) trait Planner: Send + Sync {
 #[async_trait]
 impl<R: Reconciler> Planner for R {
     async fn plan(&self, key: &Key, reader: &Reader<'_>) -> Result<Plan, PassError> {
-        let seen = self.observe(key, reader).await?;
+        let plan = self.decide(&self.observe(key, reader).await?, reader.cluster.now())?;
+        if !plan.confirm_live {
+            return Ok(plan);
+        }
+        let confirming = Reader {
+            confirming: true,
+            ..*reader
+        };
+        let seen = self.observe(key, &confirming).await?;
         Ok(self.decide(&seen, reader.cluster.now())?)
     }
 }

@@ -51,6 +51,8 @@ struct Fake {
     replies: Mutex<VecDeque<Result<Value, ApiErrorKind>>>,
     writes: Mutex<Vec<Write>>,
     events: Mutex<Vec<String>>,
+    /// The answer to a live list; with `None` the kind is not served.
+    listed: Option<Result<Vec<String>, ApiErrorKind>>,
 }
 
 fn unserved<T>() -> Result<T, ApiError> {
@@ -68,7 +70,12 @@ impl Cluster for Fake {
     }
 
     async fn list(&self, _: &Gvk, _: &str, _: &Selector) -> Result<Vec<Box<RawValue>>, ApiError> {
-        unserved()
+        let raw = |json| RawValue::from_string(json).unwrap();
+        match self.listed.clone() {
+            None => unserved(),
+            Some(Ok(items)) => Ok(items.into_iter().map(raw).collect()),
+            Some(Err(kind)) => Err(ApiError::new(kind, "refused")),
+        }
     }
 
     async fn discover(&self, _: &Gvk) -> Result<ServedKind, ApiError> {
@@ -120,7 +127,13 @@ impl Reconciler for Groups {
     }
 
     async fn observe(&self, key: &Key, cluster: &Reader<'_>) -> Result<Seen, ReadError> {
-        let members = cluster.lookup(&items(), &BY_GROUP, key.namespace(), key.name())?;
+        let members = if cluster.is_confirming() {
+            let (resource, all) = (ITEMS, Selector::all());
+            let live = cluster.list_live(resource.gvk(), key.namespace(), &all);
+            live.await?.into_iter().map(Arc::new).collect()
+        } else {
+            cluster.lookup(&items(), &BY_GROUP, key.namespace(), key.name())?
+        };
         if members.iter().any(|item| item.name() == "unreadable") {
             return Err(ReadError::Malformed("unreadable".to_owned()));
         }
@@ -411,6 +424,56 @@ async fn a_wake_up_time_becomes_a_delay_that_is_never_zero() {
         rig.pass(&[]).await.again_in,
         Some(Duration::from_millis(10))
     );
+}
+
+/// Deletes the only member of a group.
+fn deleting_the_lonely() -> Rig {
+    Rig::new(|seen| {
+        let plan = Plan::new().then(Event::normal(seen.first(), "Counted", ""));
+        let deletion = Plan::new().then(Write::delete(seen.first()));
+        Ok(match seen.0.len() {
+            1 => plan.and(deletion.confirming_live()),
+            _ => plan,
+        })
+    })
+}
+
+#[tokio::test]
+async fn a_plan_that_live_reads_confirm_is_performed_once_as_they_saw_it() {
+    let mut rig = deleting_the_lonely();
+    rig.cluster.listed = Some(Ok(vec![item("a", 7, "g")]));
+    rig.pass(&[Ok(at(8))]).await;
+    assert_eq!(rig.sent_versions(), [Some("7".to_owned())]);
+    assert_eq!(*rig.cluster.events.lock().unwrap(), ["groups Counted"]);
+}
+
+#[tokio::test]
+async fn a_plan_that_live_reads_refute_is_replaced() {
+    let mut rig = deleting_the_lonely();
+    rig.cluster.listed = Some(Ok(vec![item("a", 1, "g"), item("b", 2, "g")]));
+    assert!(matches!(rig.pass(&[]).await.outcome, Outcome::Done));
+    assert_eq!(*rig.cluster.events.lock().unwrap(), ["groups Counted"]);
+}
+
+#[tokio::test]
+async fn a_plan_that_cannot_be_confirmed_is_retried_and_no_other_reads_live() {
+    let mut rig = deleting_the_lonely();
+    rig.cluster.listed = Some(Err(Forbidden));
+    let pass = rig.pass(&[]).await;
+    assert!(matches!(pass.outcome, Outcome::Failed(PassError::Read(_))));
+    assert!(pass.again_in.is_some());
+    assert!(rig.cluster.events.lock().unwrap().is_empty());
+
+    rig.apply(Changed(&item("b", 2, "g")));
+    assert!(matches!(rig.pass(&[]).await.outcome, Outcome::Done));
+}
+
+#[test]
+fn the_cause_of_a_failed_decision_is_its_source() {
+    let cause = ReadError::Undeclared(ITEMS);
+    let error = ReconcileError::transient(cause.clone());
+    let source = std::error::Error::source(&error).unwrap();
+    assert_eq!(source.downcast_ref(), Some(&cause));
 }
 
 #[tokio::test]
