@@ -120,7 +120,7 @@ impl KnownKind {
     }
 
     /// Where objects of this kind keep pod templates, in the order that Kueue lists them.
-    /// AppWrapper and TrainJob have no fixed place for them.
+    /// AppWrapper and `TrainJob` have no fixed place for them.
     pub fn layouts(&self) -> &[TemplateLayout] {
         &self.layouts
     }
