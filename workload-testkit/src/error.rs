@@ -4,6 +4,8 @@ use std::{
     time::Duration,
 };
 
+use crate::quota::Breach;
+
 /// The result of a call to the local control plane.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -98,6 +100,9 @@ pub enum Error {
     /// An operator under test did not start, or did not end cleanly.
     #[error("the operator failed")]
     Operator(#[source] Box<dyn std::error::Error + Send + Sync>),
+    /// The [quota audit](crate::quota) has found a breach.
+    #[error(transparent)]
+    Quota(#[from] Breach),
     /// A condition did not come true in time.
     #[error("gave up after {waited:?} waiting for {what}; last seen: {last_seen}")]
     Timeout {

@@ -33,7 +33,7 @@
 //! |---|---|
 //! | Start a control plane, or share one | [`ControlPlane`], [`ControlPlaneBuilder`] |
 //! | Shape nodes; make pods slow, stuck or failed | [`Node`], [`Kubelets`] |
-//! | Read, write and wait for objects as JSON | [`Namespace`], [`eventually`] |
+//! | Read, write and wait for objects as JSON | [`Namespace`], [`eventually`], [`condition`] |
 //! | Install CRDs | [`ControlPlane::install_crd`], [`stand_in_crd`] |
 //! | Test RBAC; count writes | [`ControlPlane::service_account`], [`ControlPlane::writes_by`] |
 //! | Break watches | [`ControlPlane::restart_api_server`], [`ControlPlane::compact`] |
@@ -41,6 +41,7 @@
 //! | Run an operator under its generated RBAC | [`ControlPlane::run_operator`] |
 //! | Run the real Kueue | [`kueue`] |
 //! | Crash a reconciler at every step, in memory | [`simulation`] |
+//! | Compare running pods with what Kueue charges | [`quota`], which is on by default |
 //! | Check your own job type | [`conformance`] |
 //!
 //! # TLS
@@ -62,18 +63,21 @@ pub mod conformance;
 mod control_plane;
 mod error;
 mod host;
+mod json;
 mod kubelet;
 pub mod kueue;
 mod objects;
 mod operator;
 pub mod peers;
 mod poll;
+pub mod quota;
 pub mod simulation;
 mod tls;
 
 pub use control_plane::{AuditedWrite, Component, ControlPlane, ControlPlaneBuilder, User};
 pub use error::{Error, Result};
 pub use host::{Download, free_address, install_binaries, kubectl};
+pub use json::condition;
 pub use kubelet::{Behavior, Kubelets, Node, Pods, Termination};
 pub use objects::{Namespace, stand_in_crd};
 pub use operator::RunningOperator;

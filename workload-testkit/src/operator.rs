@@ -1,4 +1,4 @@
-//! An operator on the local control plane, with only the rights that it generates for itself.
+//! An operator on the local control plane, with only the permissions that it generates for itself.
 
 use std::{fmt, io, net::SocketAddr, path::Path, thread};
 
@@ -12,7 +12,7 @@ use crate::{
     objects::{items_at, text_at},
 };
 
-/// The namespace of the operators' accounts, which their webhooks therefore spare.
+/// The namespace of the operators' accounts, which their webhooks therefore exclude.
 const HOME: &str = "workload-system";
 
 /// An [`Operator`] on a thread of its own, under its generated RBAC and with its webhooks
@@ -26,6 +26,8 @@ pub struct RunningOperator {
     address: SocketAddr,
     certificate: ServingCertificate,
     registrations: Vec<Value>,
+    /// The namespaces in which it may create Workloads; `None` stands for all.
+    queues_in: Vec<Option<String>>,
     life: Option<Life>,
 }
 
@@ -78,6 +80,11 @@ impl ControlPlane {
             address,
             certificate,
             registrations: registrations.cloned().collect(),
+            queues_in: manifests
+                .iter()
+                .filter(|role| creates_workloads(role))
+                .map(namespace_of)
+                .collect(),
             life: None,
         };
         self.install_operator(&manifests).await?;
@@ -139,17 +146,22 @@ impl RunningOperator {
         }
     }
 
-    /// Shuts the operator down as SIGTERM would, and waits for it.
+    /// Shuts the operator down as SIGTERM would, and waits for it. An operator that makes Workloads
+    /// first gets the time to meet every rule of the [quota audit](crate::quota).
     ///
     /// # Errors
     ///
-    /// If the operator ended with an error or a panic.
+    /// If the operator ended with an error or a panic, or the audit finds a breach.
     pub async fn stop(&mut self) -> Result<()> {
         let Some(life) = self.life.take() else {
             return Ok(());
         };
+        let mut audited = Ok(());
+        for namespace in &self.queues_in {
+            audited = audited.and(self.plane.auditor().settle(namespace.as_deref()).await);
+        }
         drop(life.shutdown);
-        life.ended.await.map_err(failed)?
+        life.ended.await.map_err(failed)?.and(audited)
     }
 
     /// Kills the operator if it runs, starts a new one with empty caches, and waits until it is ready.
@@ -259,6 +271,17 @@ impl Life {
 fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
     let runtime = Builder::new_current_thread().enable_all().build();
     runtime.map_err(no_thread)?.block_on(work)
+}
+
+fn creates_workloads(role: &Value) -> bool {
+    items_at(role, "/rules").iter().any(|rule| {
+        let has = |list, wanted: &str| items_at(rule, list).iter().any(|item| item == wanted);
+        has("/resources", "workloads") && has("/verbs", "create")
+    })
+}
+
+fn namespace_of(object: &Value) -> Option<String> {
+    object["metadata"]["namespace"].as_str().map(str::to_owned)
 }
 
 fn is_registration(object: &Value) -> bool {

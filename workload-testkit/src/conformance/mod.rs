@@ -1,4 +1,4 @@
-//! A check that your own [`GenericJob`] behaves as the job reconciler needs it to.
+//! A check that your own [`GenericJob`](workload_core::kueue::GenericJob) behaves as the job reconciler needs it to.
 //!
 //! It takes one sample job, and samples of the statuses that your controller writes. It needs no
 //! cluster.
@@ -22,131 +22,12 @@
 //! # Ok::<(), workload_testkit::conformance::Nonconformance>(())
 //! ```
 
+mod check;
+mod ensure;
 mod queueing;
 mod round_trip;
 mod statuses;
 mod stored;
 
-use std::fmt;
-
-use serde_json::Value;
-use workload_core::kueue::{GenericJob, JobKind};
-
-use statuses::Stage;
-use stored::Stored;
-
-/// The conformance check for one kind of job. See the [module docs](self).
-#[derive(Debug)]
-#[must_use]
-pub struct JobConformance<J> {
-    kind: JobKind<J>,
-    sample: Value,
-    statuses: Vec<(Stage, Value)>,
-}
-
-/// What a [`GenericJob`] has to do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Requirement {
-    /// The sample decodes, and passes the job's own validation.
-    Sample,
-    /// The pod sets are the same, in the same order, each time that the job is read.
-    StablePodSets,
-    /// Suspending shows in the stored job, can be repeated, and leaves the pod sets alone.
-    Suspend,
-    /// Running unsuspends the job, gives each pod set all of its own info and takes nothing away.
-    /// It refuses a wrong number of infos.
-    Run,
-    /// Stopping suspends the job and undoes the run, also when it is resumed after any step.
-    Restore,
-    /// Activity, readiness and completion follow the status, whether or not the job is suspended.
-    Status,
-    /// In a simulated cluster with faults, the job is admitted, evicted and admitted again.
-    Queueing,
-}
-
-/// The first way in which a job falls short. It prints the same through `Debug`, for `unwrap`.
-#[derive(Clone, PartialEq, Eq, thiserror::Error)]
-#[error("the job does not meet the requirement {requirement:?}: {problem}")]
-#[non_exhaustive]
-pub struct Nonconformance {
-    /// What it had to do.
-    pub requirement: Requirement,
-    /// What it did instead.
-    pub problem: String,
-}
-
-impl fmt::Debug for Nonconformance {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
-
-impl<J: GenericJob> JobConformance<J> {
-    /// Checks `kind` on `sample`, a job as a user would submit it. The more pod sets it has, and the
-    /// more node selectors, tolerations and labels of its own, the more the check can find.
-    pub fn new(kind: JobKind<J>, sample: Value) -> Self {
-        Self {
-            kind,
-            sample,
-            statuses: Vec::new(),
-        }
-    }
-
-    /// Adds a `status` of the sample with pods, not all of which are ready.
-    pub fn starting(self, status: Value) -> Self {
-        self.with(Stage::Starting, status)
-    }
-
-    /// Adds a `status` of the sample with all of its pods ready.
-    pub fn ready(self, status: Value) -> Self {
-        self.with(Stage::Ready, status)
-    }
-
-    /// Adds a `status` of the sample after it has been suspended and its pods have gone.
-    pub fn stopped(self, status: Value) -> Self {
-        self.with(Stage::Idle, status)
-    }
-
-    /// Adds a `status` of the sample after it has succeeded.
-    pub fn succeeded(self, status: Value) -> Self {
-        self.with(Stage::Succeeded, status)
-    }
-
-    /// Adds a `status` of the sample after it has failed for good.
-    pub fn failed(self, status: Value) -> Self {
-        self.with(Stage::Failed, status)
-    }
-
-    fn with(mut self, stage: Stage, status: Value) -> Self {
-        self.statuses.push((stage, status));
-        self
-    }
-
-    /// Checks every [`Requirement`], in order.
-    ///
-    /// # Errors
-    ///
-    /// The first that is not met.
-    pub fn check(&self) -> Result<(), Nonconformance> {
-        let unmet = |requirement| {
-            move |problem| Nonconformance {
-                requirement,
-                problem,
-            }
-        };
-        let sample = Stored::new(&self.kind, self.sample.clone())
-            .and_then(|sample| sample.accepts(None).map(|()| sample))
-            .map_err(unmet(Requirement::Sample))?;
-        round_trip::stable_pod_sets(&sample).map_err(unmet(Requirement::StablePodSets))?;
-        let waiting = round_trip::suspend(&sample).map_err(unmet(Requirement::Suspend))?;
-        let running = round_trip::run(&waiting).map_err(unmet(Requirement::Run))?;
-        round_trip::restore(&waiting, &running).map_err(unmet(Requirement::Restore))?;
-        statuses::check(&waiting, &self.statuses).map_err(unmet(Requirement::Status))?;
-        queueing::check(&self.kind, &waiting).map_err(unmet(Requirement::Queueing))
-    }
-}
-
-fn ensure(holds: bool, problem: impl fmt::Display) -> Result<(), String> {
-    holds.then_some(()).ok_or_else(|| problem.to_string())
-}
+pub use check::{JobConformance, Nonconformance, Requirement};
+use ensure::ensure;

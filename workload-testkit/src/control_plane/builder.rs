@@ -1,12 +1,9 @@
 use serde_json::Value;
 
-use super::{Component, ControlPlane, launch::launch};
-use crate::{
-    Node, Result,
-    host::{Shared, in_background, with_fresh_ports},
-};
+use super::Component;
+use crate::Node;
 
-/// The options of a [`ControlPlane`].
+/// The options of a [`ControlPlane`](crate::ControlPlane).
 ///
 /// By default all four components run, with two [`Node`]s of the default size, `node-1` and `node-2`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,6 +13,7 @@ pub struct ControlPlaneBuilder {
     pub(super) crds: Vec<Value>,
     pub(super) controllers: bool,
     pub(super) scheduler: bool,
+    pub(super) quota_audit: bool,
     pub(super) args: Vec<(Component, String)>,
 }
 
@@ -26,6 +24,7 @@ impl Default for ControlPlaneBuilder {
             crds: Vec::new(),
             controllers: true,
             scheduler: true,
+            quota_audit: true,
             args: Vec::new(),
         }
     }
@@ -41,7 +40,7 @@ impl ControlPlaneBuilder {
     /// Adds CRDs to install before the controllers start.
     ///
     /// The garbage collector then knows their kinds from the outset. It takes up to 30 seconds to
-    /// notice one that [`ControlPlane::install_crd`] adds later.
+    /// notice one that [`install_crd`](crate::ControlPlane::install_crd) adds later.
     pub fn crds(mut self, crds: impl IntoIterator<Item = Value>) -> Self {
         self.crds.extend(crds);
         self
@@ -72,29 +71,10 @@ impl ControlPlaneBuilder {
         self
     }
 
-    /// Starts a control plane of the caller's own, and waits until every component works.
-    ///
-    /// # Errors
-    ///
-    /// If the programs cannot be installed, or one does not start; the error quotes its log.
-    pub async fn start(self) -> Result<ControlPlane> {
-        in_background(Box::pin(
-            async move { with_fresh_ports(|| launch(&self)).await },
-        ))
-        .await
-    }
-
-    /// The one control plane that all callers in this process with equal options share.
-    ///
-    /// The first call starts it, and it ends with the process. Give each test a
-    /// [`namespace`](ControlPlane::namespace), and restart nothing on it.
-    ///
-    /// # Errors
-    ///
-    /// As for [`start`](Self::start).
-    pub async fn shared(self) -> Result<&'static ControlPlane> {
-        static PLANES: Shared<ControlPlaneBuilder, ControlPlane> = Shared::new();
-        let cell = PLANES.cell(self.clone());
-        cell.get_or_try_init(|| self.start()).await
+    /// Leaves out the [quota audit](crate::quota), as a benchmark should. The audit reads every
+    /// write, and has the API server store built-in kinds as JSON instead of protobuf.
+    pub fn without_quota_audit(mut self) -> Self {
+        self.quota_audit = false;
+        self
     }
 }

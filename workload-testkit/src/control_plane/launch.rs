@@ -2,22 +2,83 @@
 
 use std::{env, path::Path, sync::Arc};
 
-use http::Method;
 use serde_json::{Value, json};
 
-use super::{Component, ControlPlane, ControlPlaneBuilder, Running, audit, user::Issuer};
+use super::{
+    Component, ControlPlane, ControlPlaneBuilder, audit_log,
+    plane::{Running, api_server_ready},
+    user::Issuer,
+};
 use crate::{
     Error, Namespace, Result, User,
-    host::{ETCD, KUBERNETES, Port, Process, Sandbox, write_file},
+    host::{
+        ETCD, KUBERNETES, Port, Process, Sandbox, Shared, in_background, with_fresh_ports,
+        write_file,
+    },
     kubelet::Agent,
-    objects::{Rest, install_crd},
+    objects::{Auditor, Rest, install_crd},
     tls::{new_key, settle_provider},
 };
 
 const CONTROLLERS: &str = "job,deployment,replicaset,statefulset,garbagecollector,namespace";
 const PROBE: &str = "workload-testkit-probe";
 
-pub(super) async fn launch(options: &ControlPlaneBuilder) -> Result<ControlPlane> {
+/// Starting.
+impl ControlPlane {
+    /// Options, to be finished with [`start`](ControlPlaneBuilder::start) or
+    /// [`shared`](ControlPlaneBuilder::shared).
+    pub fn builder() -> ControlPlaneBuilder {
+        ControlPlaneBuilder::default()
+    }
+
+    /// Starts a control plane of the caller's own, with the default options.
+    ///
+    /// # Errors
+    ///
+    /// As for [`ControlPlaneBuilder::start`].
+    pub async fn start() -> Result<Self> {
+        Self::builder().start().await
+    }
+
+    /// The control plane with default options that all tests in this process share.
+    ///
+    /// # Errors
+    ///
+    /// As for [`ControlPlaneBuilder::shared`].
+    pub async fn shared() -> Result<&'static Self> {
+        Self::builder().shared().await
+    }
+}
+
+impl ControlPlaneBuilder {
+    /// Starts a control plane of the caller's own, and waits until every component works.
+    ///
+    /// # Errors
+    ///
+    /// If the programs cannot be installed, or one does not start; the error quotes its log.
+    pub async fn start(self) -> Result<ControlPlane> {
+        in_background(Box::pin(
+            async move { with_fresh_ports(|| launch(&self)).await },
+        ))
+        .await
+    }
+
+    /// The one control plane that all callers in this process with equal options share.
+    ///
+    /// The first call starts it, and it ends with the process. Give each test a
+    /// [`namespace`](ControlPlane::namespace), and restart nothing on it.
+    ///
+    /// # Errors
+    ///
+    /// As for [`start`](Self::start).
+    pub async fn shared(self) -> Result<&'static ControlPlane> {
+        static PLANES: Shared<ControlPlaneBuilder, ControlPlane> = Shared::new();
+        let cell = PLANES.cell(self.clone());
+        cell.get_or_try_init(|| self.start()).await
+    }
+}
+
+async fn launch(options: &ControlPlaneBuilder) -> Result<ControlPlane> {
     settle_provider()?;
     let sandbox = Sandbox::new(&env::temp_dir())?;
     let launcher = Launcher {
@@ -31,14 +92,26 @@ pub(super) async fn launch(options: &ControlPlaneBuilder) -> Result<ControlPlane
     let etcd = launcher
         .spawn(Component::Etcd, etcd_args(&etcd_port, &peer_port))
         .await?;
-    let args = api_server_args(sandbox.dir(), &issuer, &api_port, &etcd_port)?;
+    let mut args = api_server_args(sandbox.dir(), &issuer, &api_port, &etcd_port)?;
     let health = Rest::plain(etcd_port.address())?;
     etcd.ready(|| health.probe("/health")).await?;
+    let (auditor, follower) = if options.quota_audit {
+        args.push("--storage-media-type=application/json".to_owned());
+        let (auditor, follower) = Auditor::spawn(etcd_port.address())?;
+        (auditor, Some(follower))
+    } else {
+        (Auditor::default(), None)
+    };
     let api_server = launcher.spawn(Component::ApiServer, args).await?;
     api_server_ready(&api_server, &kit).await?;
 
     let agent = Agent::spawn(issuer.admin("kubelet")?.client()?);
-    let system = Namespace::new("kube-system", Rest::new(&kit)?, agent.kubelets().clone());
+    let system = Namespace::new(
+        "kube-system",
+        Rest::new(&kit)?,
+        agent.kubelets().clone(),
+        auditor.clone(),
+    );
     for crd in &options.crds {
         install_crd(&system, crd).await?;
     }
@@ -62,6 +135,8 @@ pub(super) async fn launch(options: &ControlPlaneBuilder) -> Result<ControlPlane
 
     let plane = ControlPlane(Arc::new(Running {
         agent,
+        auditor,
+        _follower: follower,
         admin: issuer.admin("admin")?,
         kit,
         issuer,
@@ -124,7 +199,10 @@ fn api_server_args(dir: &Path, issuer: &Issuer, port: &Port, etcd: &Port) -> Res
     let signing_key = new_key()?;
     write_file(&dir.join("tokens.key"), signing_key.serialize_pem())?;
     write_file(&dir.join("tokens.pub"), signing_key.public_key_pem())?;
-    write_file(&dir.join("audit-policy.json"), audit::policy().to_string())?;
+    write_file(
+        &dir.join("audit-policy.json"),
+        audit_log::policy().to_string(),
+    )?;
     let fixed = [
         "--bind-address=127.0.0.1",
         "--advertise-address=127.0.0.1",
@@ -147,7 +225,7 @@ fn api_server_args(dir: &Path, issuer: &Issuer, port: &Port, etcd: &Port) -> Res
     ];
     let mut args = Vec::from(fixed.map(str::to_owned));
     args.extend([
-        format!("--audit-log-path={}", audit::LOG),
+        format!("--audit-log-path={}", audit_log::LOG),
         format!("--secure-port={}", port.address().port()),
         format!("--etcd-servers=http://{}", etcd.address()),
     ]);
@@ -162,20 +240,6 @@ fn client_args(user: &User) -> Vec<String> {
         "--kube-api-qps=5000".to_owned(),
         "--kube-api-burst=10000".to_owned(),
     ]
-}
-
-pub(super) async fn api_server_ready(process: &Process, user: &User) -> Result<()> {
-    let rest = Rest::new(user)?;
-    let probe = || async {
-        rest.probe("/readyz").await?;
-        // These appear in the background, at times after the server calls itself ready.
-        for namespace in ["kube-system", "default"] {
-            let path = format!("/api/v1/namespaces/{namespace}");
-            rest.send(Method::GET, &path, None).await?;
-        }
-        Ok(())
-    };
-    process.ready(probe).await
 }
 
 /// The controllers and the scheduler serve no health endpoint here, so they are given work instead.

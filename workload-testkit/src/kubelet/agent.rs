@@ -31,6 +31,8 @@ use crate::{Result, objects::Rest};
 
 const RETRY: Duration = Duration::from_millis(250);
 const CONCURRENT_REQUESTS: usize = 16;
+/// The shortest grace period that a pod can have, other than none.
+const GRACE: Duration = Duration::from_secs(1);
 /// The exit code of a process that SIGTERM ended.
 const TERMINATED: i32 = 143;
 
@@ -175,15 +177,24 @@ impl Worker {
 
     async fn terminate(&mut self, pod: &Pod, how: Termination) -> Result<Option<Duration>> {
         let since = self.deletion_seen.get_or_insert_with(Instant::now);
-        match how {
+        let (delay, exit_code) = match how {
             Termination::Never => return Ok(None),
-            Termination::After(delay) if since.elapsed() < delay => {
-                return Ok(Some(delay.saturating_sub(since.elapsed())));
+            Termination::Graceful if pod.metadata.deletion_grace_period_seconds != Some(0) => {
+                (GRACE, TERMINATED)
             }
-            Termination::After(_) | Termination::Immediate => {}
+            Termination::Graceful | Termination::Immediate => (Duration::ZERO, TERMINATED),
+            Termination::After(delay) => (delay, TERMINATED),
+            Termination::Exit(delay, exit_code) => (delay, exit_code),
+        };
+        if let Some(left) = delay.checked_sub(since.elapsed()) {
+            return Ok(Some(left));
         }
+        let end = match exit_code {
+            0 => State::Succeeded,
+            code => State::Failed(code),
+        };
         // A pod that finalizers keep must show that it no longer runs.
-        self.report(pod, State::Failed(TERMINATED)).await?;
+        self.report(pod, end).await?;
         if pod.metadata.deletion_grace_period_seconds != Some(0) {
             let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": pod.uid()}});
             let path = path_of(pod);

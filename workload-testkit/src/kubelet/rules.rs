@@ -32,11 +32,16 @@ pub enum Behavior {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Termination {
-    /// Reports the containers killed (`Failed`, exit code 143) and completes the deletion.
+    /// The pod runs through its grace period, which is cut to one second to keep tests quick. Then
+    /// the kubelet reports the containers killed (`Failed`, exit code 143) and completes the deletion.
     #[default]
+    Graceful,
+    /// The same, at once.
     Immediate,
     /// The same, this long after the kubelet saw the deletion begin.
     After(Duration),
+    /// The containers exit with this code after this long. With 0 the pod is `Succeeded`.
+    Exit(Duration, i32),
     /// Nothing, as on a lost node: the pod stays terminating until it is deleted by force, or a
     /// later rule lets it go.
     Never,
@@ -80,7 +85,7 @@ impl Pods {
     }
 
     /// Only the one with this UID.
-    pub fn with_uid(mut self, uid: &str) -> Self {
+    pub(crate) fn with_uid(mut self, uid: &str) -> Self {
         self.uid = Some(uid.to_owned());
         self
     }
@@ -107,7 +112,7 @@ impl Pods {
 /// The controls of all simulated kubelets of a [`ControlPlane`](crate::ControlPlane).
 ///
 /// A rule holds for present and future pods, and the latest one that matches a pod wins. With none,
-/// pods turn ready and their deletions complete at once. A kubelet writes only when its verdict on
+/// pods turn ready and their deletions complete after a second. A kubelet writes only when its verdict on
 /// a pod changes, so a status that a test writes by hand stays.
 #[derive(Clone, Debug)]
 pub struct Kubelets(pub(super) watch::Sender<Rules>);

@@ -5,7 +5,7 @@ use kube::core::Status;
 use serde_json::{Value, json};
 
 use super::{
-    Rest,
+    Auditor, Rest,
     rest::{Location, absent_if_not_found},
     text_at,
 };
@@ -26,26 +26,34 @@ const APPLY: &str = "application/apply-patch+yaml";
 ///
 /// Every request can fail with [`Error::Request`], whose [`status`](Error::status) is the API
 /// server's answer, or with [`Error::UnknownKind`]. The waits fail with [`Error::Timeout`] after two
-/// minutes, showing what they last saw.
+/// minutes, showing what they last saw, and with [`Error::Quota`] if the [quota audit](crate::quota)
+/// has seen pods run uncharged in this namespace.
 #[derive(Clone)]
 pub struct Namespace {
     name: String,
     pub(crate) rest: Rest,
     pub(crate) kubelets: Kubelets,
+    auditor: Auditor,
 }
 
 #[expect(clippy::missing_errors_doc, reason = "stated once, on the type")]
 impl Namespace {
-    pub(crate) fn new(name: &str, rest: Rest, kubelets: Kubelets) -> Self {
+    pub(crate) fn new(name: &str, rest: Rest, kubelets: Kubelets, auditor: Auditor) -> Self {
         Self {
             name: name.to_owned(),
             rest,
             kubelets,
+            auditor,
         }
     }
 
     pub(crate) fn sibling(&self, name: &str) -> Self {
-        Self::new(name, self.rest.clone(), self.kubelets.clone())
+        Self::new(
+            name,
+            self.rest.clone(),
+            self.kubelets.clone(),
+            self.auditor.clone(),
+        )
     }
 
     /// The namespace's name.
@@ -68,7 +76,7 @@ impl Namespace {
     pub async fn apply(&self, object: &Value) -> Result<Value> {
         let send = || async {
             let location = self.location_of(object).await?.query("force", "true");
-            self.send_patch(location, APPLY, object).await
+            self.send_patch(location, MANAGER, APPLY, object).await
         };
         match send().await {
             // Of two first applies that race, the loser is told that the object exists.
@@ -138,7 +146,8 @@ impl Namespace {
     ) -> Result<Value> {
         let what = format!("a condition on {kind} {}/{name}", self.name);
         let probe = || async { self.get(api_version, kind, name).await.map(Shown) };
-        Ok(eventually(&what, probe, |seen| accept(&seen.0)).await?.0)
+        let seen = eventually(&what, probe, |seen| accept(&seen.0)).await;
+        Ok(self.audited(seen).await?.0)
     }
 
     /// Waits until `accept` likes the result of [`list`](Self::list).
@@ -151,16 +160,33 @@ impl Namespace {
     ) -> Result<Vec<Value>> {
         let what = format!("a condition on each {kind} {selector:?} in {}", self.name);
         let probe = || async { self.list(api_version, kind, selector).await.map(Shown) };
-        Ok(eventually(&what, probe, |seen| accept(&seen.0)).await?.0)
+        let seen = eventually(&what, probe, |seen| accept(&seen.0)).await;
+        Ok(self.audited(seen).await?.0)
     }
 
     /// Waits until no object has this name.
     pub async fn wait_until_gone(&self, api_version: &str, kind: &str, name: &str) -> Result<()> {
         let what = format!("{kind} {}/{name} to be gone", self.name);
         let probe = || async { self.find(api_version, kind, name).await.map(Shown) };
-        eventually(&what, probe, |seen| seen.0.is_none())
-            .await
-            .map(drop)
+        let seen = eventually(&what, probe, |seen| seen.0.is_none()).await;
+        self.audited(seen).await.map(drop)
+    }
+
+    /// Waits until this namespace meets every rule of the [quota audit](crate::quota), those for a
+    /// quiet cluster included. [`RunningOperator::stop`](crate::RunningOperator::stop) does so too.
+    pub async fn audit_quota(&self) -> Result<()> {
+        self.auditor.settle(Some(&self.name)).await
+    }
+
+    /// Leaves this namespace out of the quota audit, for a test that breaks its rules on purpose.
+    pub fn skip_quota_audit(&self) {
+        self.auditor.skip(&self.name);
+    }
+
+    /// A breach comes before a timeout, which it may well have caused.
+    async fn audited<T>(&self, outcome: Result<T>) -> Result<T> {
+        self.auditor.check(Some(&self.name)).await?;
+        outcome
     }
 
     /// Tells the kubelets what to do with the pod that has this name now, but not with a later
@@ -178,7 +204,7 @@ impl Namespace {
     }
 
     async fn merge(&self, location: Location, patch: &Value) -> Result<Value> {
-        self.send_patch(location, "application/merge-patch+json", patch)
+        self.send_patch(location, MANAGER, "application/merge-patch+json", patch)
             .await
     }
 
@@ -189,19 +215,20 @@ impl Namespace {
         status: &Value,
     ) -> Result<Value> {
         let location = self.location_of(object).await?.join("status")?;
-        let path = location
-            .query("fieldManager", manager)
-            .query("force", "true")
-            .path();
         let body =
             json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "status": status});
-        self.rest
-            .send_as(Method::PATCH, &path, APPLY, Some(&body))
+        self.send_patch(location.query("force", "true"), manager, APPLY, &body)
             .await
     }
 
-    async fn send_patch(&self, location: Location, format: &str, body: &Value) -> Result<Value> {
-        let path = location.query("fieldManager", MANAGER).path();
+    async fn send_patch(
+        &self,
+        location: Location,
+        manager: &str,
+        format: &str,
+        body: &Value,
+    ) -> Result<Value> {
+        let path = location.query("fieldManager", manager).path();
         self.rest
             .send_as(Method::PATCH, &path, format, Some(body))
             .await

@@ -4,6 +4,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+use futures_util::AsyncBufRead;
 use http::{
     HeaderName, Method, Request,
     header::{ACCEPT, CONTENT_TYPE},
@@ -87,6 +88,21 @@ impl Rest {
                 .text(method, path, (CONTENT_TYPE, content_type), body)
                 .await?,
         )
+    }
+
+    /// Posts `body`, and gives the answer as it arrives.
+    pub(crate) async fn stream(
+        &self,
+        path: &str,
+        body: &Value,
+    ) -> Result<impl AsyncBufRead + use<>> {
+        let request = Request::post(path).body(body.to_string().into_bytes());
+        let request = request.map_err(|e| Error::invalid(path, e))?;
+        let answer = Box::pin(self.client.request_stream(request)).await;
+        answer.map_err(|source| Error::Request {
+            request: format!("POST {path}"),
+            source: source.into(),
+        })
     }
 
     async fn text(

@@ -1,26 +1,44 @@
 use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
+use workload_core::admission::Webhook;
 use workload_core::object::Gvk;
 use workload_core::reconcile::{ApiError, Event, Write};
 
-use super::engine::Admission;
+use super::client::{Admission, Authorizer};
+use super::clock::later;
 use super::failure::Cause;
-use super::server::Server;
-use super::setup::Rules;
-use super::trace::Trace;
+use super::server::{ORPHAN, Server};
+use super::trace::{Note, Trace};
 use super::{Change, Object, oracle};
+use crate::quota::QuotaAudit;
+
+type Invariant = dyn Fn(&Cluster, &Change) -> Result<(), String> + Send + Sync;
+type Refusal = dyn Fn(&Cluster, &Write) -> Option<ApiError> + Send + Sync;
+
+/// The part of a scenario that the cluster itself applies.
+#[derive(Clone, Default)]
+pub(super) struct Rules {
+    pub(super) invariants: Vec<(String, Arc<Invariant>)>,
+    pub(super) webhooks: Vec<Arc<dyn Webhook>>,
+    pub(super) refusals: Vec<Arc<Refusal>>,
+    pub(super) authorizer: Option<Arc<Authorizer>>,
+    pub(super) heartbeats: Vec<Gvk>,
+}
 
 /// The simulated cluster, as actors and checks see it: always up to date, and without faults.
 pub struct Cluster {
     pub(super) server: Server,
     pub(super) rules: Arc<Rules>,
     pub(super) admission: Admission,
+    pub(super) audit: Option<QuotaAudit>,
+    pub(super) seed: Option<u64>,
     pub(super) events: Vec<Event>,
-    pub(super) notes: Vec<(usize, Timestamp, String)>,
+    pub(super) notes: Vec<Note>,
     /// Whose turn it is.
     pub(super) author: Arc<str>,
     /// When that actor wants its next turn.
@@ -69,7 +87,7 @@ impl Cluster {
 
     /// What has happened so far, a line for each change and fault.
     pub fn trace(&self) -> impl fmt::Display {
-        Trace(self)
+        Trace(self.history(), &self.notes)
     }
 
     /// Every object by its address, without what differs between correct runs: UIDs, versions,
@@ -96,8 +114,46 @@ impl Cluster {
         passed
     }
 
+    /// A number that depends on `subject` and on the schedule, and on nothing else.
+    pub(super) fn draw(&self, subject: impl Hash) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        (self.seed, subject).hash(&mut hasher);
+        hasher.finish()
+    }
+
     pub(super) fn note(&mut self, text: String) {
         self.notes.push((self.history().len(), self.now(), text));
+    }
+
+    /// Checks the invariants, and then the quota, after each change from this position on.
+    fn check_from(&mut self, position: usize) {
+        let changes = self.history().iter().skip(position);
+        let mut checks = changes.flat_map(|change| {
+            let invariants = self.rules.invariants.iter();
+            invariants.map(move |(name, holds)| (name, holds, change))
+        });
+        let broken = checks.find_map(|(name, holds, change)| {
+            let detail = holds(self, change).err()?;
+            let name = name.clone();
+            Some(Cause::Invariant { name, detail })
+        });
+        if let Some(cause) = broken {
+            self.violate(cause);
+        }
+        self.audit_from(position);
+    }
+
+    pub(super) fn audit_from(&mut self, position: usize) {
+        let Some(audit) = &mut self.audit else { return };
+        for change in self.server.history.iter().skip(position) {
+            let verdict = match change.after() {
+                Some(object) => audit.changed(object, change.time),
+                None => audit.removed(&change.object, change.time),
+            };
+            if let Err(breach) = verdict {
+                self.violation.get_or_insert(Cause::Quota(breach));
+            }
+        }
     }
 
     pub(super) fn violate(&mut self, cause: Cause) {
@@ -113,25 +169,17 @@ impl Cluster {
     pub fn write(&mut self, write: &Write) -> Result<Object, ApiError> {
         let checked = self.history().len();
         let (admission, rules) = (&mut self.admission, &self.rules);
+        let hooks = (&*rules.webhooks, rules.authorizer.as_deref());
         let mut undeclared = None;
         let result = self
             .server
             .write(&self.author, write, &mut |server, phase, gvk, old, new| {
-                admission.review(server, rules, (phase, gvk), old, new, &mut undeclared)
+                admission.review(server, hooks, (phase, gvk), old, new, &mut undeclared)
             });
-        let changes = self.history().iter().skip(checked);
-        let mut checks = changes.flat_map(|change| {
-            let invariants = self.rules.invariants.iter();
-            invariants.map(move |(name, holds)| (name, holds, change))
-        });
-        let broken = checks.find_map(|(name, holds, change)| {
-            let detail = holds(self, change).err()?;
-            let name = name.clone();
-            Some(Cause::Invariant { name, detail })
-        });
-        if let Some(cause) = undeclared.or(broken) {
+        if let Some(cause) = undeclared {
             self.violate(cause);
         }
+        self.check_from(checked);
         result
     }
 
@@ -155,6 +203,16 @@ impl Cluster {
         self.write(&Write::delete(&object.pinned().any_version()))
     }
 
+    /// Deletes an object and leaves its dependents, as `kubectl delete --cascade=orphan` does.
+    pub fn delete_orphaning(&mut self, object: &Object) -> Result<Object, ApiError> {
+        let (checked, target) = (self.history().len(), object.pinned().any_version());
+        let result = self
+            .server
+            .delete(&self.author, &target, Some(ORPHAN), None);
+        self.check_from(checked);
+        result
+    }
+
     /// Like [`get`](Self::get), for an object that has to exist.
     pub fn require(&self, gvk: &Gvk, namespace: &str, name: &str) -> Result<Object, ApiError> {
         let address = workload_core::object::ObjectRef::namespaced(gvk.clone(), namespace, name);
@@ -166,12 +224,4 @@ impl fmt::Debug for Cluster {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list().entries(self.objects()).finish()
     }
-}
-
-/// `time` plus `period`, or the end of time.
-pub(super) fn later(time: Timestamp, period: Duration) -> Timestamp {
-    if period.is_zero() {
-        return time;
-    }
-    time.checked_add(period).unwrap_or(Timestamp::MAX)
 }

@@ -7,9 +7,9 @@ use std::thread;
 
 use serde_json::Value;
 
+use super::failure::SEED_VARIABLE;
 use super::{Cause, Check, Cluster, Failure, Fault, Simulation, engine};
 
-pub(super) const SEED_VARIABLE: &str = "WORKLOAD_SIMULATION_SEED";
 const SCHEDULES_VARIABLE: &str = "WORKLOAD_SIMULATION_SCHEDULES";
 
 /// What an exploration that found nothing wrong has covered.

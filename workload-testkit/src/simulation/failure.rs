@@ -1,6 +1,8 @@
 use std::fmt;
 
-use super::explore::SEED_VARIABLE;
+use crate::quota::Breach;
+
+pub(super) const SEED_VARIABLE: &str = "WORKLOAD_SIMULATION_SEED";
 
 /// The most lines of a trace that a failure prints.
 const SHOWN_LINES: usize = 250;
@@ -33,7 +35,7 @@ pub enum Cause {
         /// What it said.
         detail: String,
     },
-    /// A reconciler or webhook used a right, watch or index that it did not declare.
+    /// A reconciler or webhook used a permission, watch or index that it did not declare.
     #[error("{0}")]
     Undeclared(String),
     /// An actor failed, or was still waiting when everything had come to rest.
@@ -54,6 +56,9 @@ pub enum Cause {
     /// An object is stuck in deletion.
     #[error("a finalizer is left behind: {0}")]
     FinalizerLeft(String),
+    /// The [quota audit](crate::quota) has found a breach.
+    #[error(transparent)]
+    Quota(Breach),
     /// The end state differs from that of the run without faults.
     #[error("the end state is not that of the run without faults:\n{0}")]
     EndState(String),

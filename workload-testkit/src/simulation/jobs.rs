@@ -4,7 +4,7 @@ use workload_core::kueue::{GenericJob, JobKind};
 use workload_core::object::Gvk;
 
 use super::actors::holds_quota;
-use super::server::{POD, WORKLOAD};
+use super::kinds::{POD, WORKLOAD};
 use super::{Change, Cluster, Object, Simulation};
 
 impl Simulation {
@@ -60,10 +60,7 @@ fn releases_when_stopped<J: GenericJob>(
     }
     for owner in owners(cluster, workload, kind.resource().gvk()) {
         let job = kind.decode(owner).map_err(|error| error.to_string())?;
-        let runs = |pod: &Object| {
-            let phase = &pod["status"]["phase"];
-            !pod.is_deleting() && phase != "Succeeded" && phase != "Failed"
-        };
+        let runs = |pod: &Object| !pod.is_deleting() && !pod.has_ended();
         let problem = if job.finished().is_some() || owner.is_deleting() {
             continue;
         } else if !job.is_suspended() {

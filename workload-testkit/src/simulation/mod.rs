@@ -5,8 +5,8 @@
 //! of events and its own [`Fault`]s. Time is virtual, so an hour's grace period costs nothing. The
 //! cache, triggers, back-off and plan execution are those of the real operator.
 //!
-//! A schedule fails if an [invariant](Simulation::invariant) breaks, a reconciler uses a right that
-//! it did not declare, the cluster never comes to rest, or one of the final [`Check`]s fails. The
+//! A schedule fails if an [invariant](Simulation::invariant) breaks, a reconciler uses a permission that
+//! it did not declare, the cluster never comes to rest, or one of the [`Check`]s fails. The
 //! [`Failure`] shows what happened and names the seed that replays it.
 //!
 //! ```
@@ -50,19 +50,25 @@
 //! ```
 
 mod actors;
+mod client;
+mod clock;
 mod cluster;
 mod engine;
 mod explore;
 mod failure;
 mod faults;
 mod jobs;
+mod kinds;
 mod object;
 mod oracle;
 mod server;
 mod setup;
 mod trace;
 
-pub use actors::{Actor, ActorError, JobController, Kubelet, Kueue, PodFate, Script};
+pub use actors::{
+    Actor, ActorError, JobController, Kubelet, Kueue, PodFate, RandomUsers, Script,
+    StatefulSetController,
+};
 pub use cluster::Cluster;
 pub use explore::Report;
 pub use failure::{Cause, Failure};

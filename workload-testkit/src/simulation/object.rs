@@ -8,6 +8,8 @@ use serde_json::Value;
 use workload_core::object::Gvk;
 use workload_core::reconcile::{Pinned, Selector};
 
+use crate::json::{condition, items};
+
 /// One version of a stored object. It is cheap to clone, and dereferences to its JSON, so that
 /// `job["spec"]["suspend"] == true` reads a field.
 #[derive(Clone)]
@@ -84,14 +86,21 @@ impl Object {
 
     /// The entry of `status.conditions` with this type.
     pub fn condition(&self, type_: &str) -> Option<&Value> {
-        let conditions = items(&self["status"]["conditions"]);
-        conditions.iter().find(|entry| entry["type"] == type_)
+        Some(condition(self, type_)).filter(|entry| !entry.is_null())
     }
 
     /// Whether the condition of this type is `True`.
     pub fn is_true(&self, type_: &str) -> bool {
         self.condition(type_)
             .is_some_and(|condition| condition["status"] == "True")
+    }
+
+    /// Whether it is a pod that has succeeded or failed.
+    pub(super) fn has_ended(&self) -> bool {
+        matches!(
+            self["status"]["phase"].as_str(),
+            Some("Succeeded" | "Failed")
+        )
     }
 
     pub(super) fn owner_uids(&self) -> &[String] {
@@ -183,11 +192,6 @@ impl Change {
     }
 }
 
-/// The items of a list; none of anything else.
-pub(super) fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
-
 /// The value at `path`, after making objects of everything on the way that is not one.
 pub(super) fn slot<'a>(root: &'a mut Value, path: &[&str]) -> &'a mut Value {
     path.iter().fold(root, |parent, key| {
@@ -199,16 +203,4 @@ pub(super) fn slot<'a>(root: &'a mut Value, path: &[&str]) -> &'a mut Value {
             other => other,
         }
     })
-}
-
-/// A time as Kubernetes writes it.
-pub(super) fn stamp(time: Timestamp) -> Value {
-    workload_core::object::whole_seconds(time)
-        .to_string()
-        .into()
-}
-
-/// The time in a field, if it holds one.
-pub(super) fn time_of(field: &Value) -> Option<Timestamp> {
-    field.as_str()?.parse().ok()
 }

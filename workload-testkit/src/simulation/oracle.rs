@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::Object;
-use super::object::{slot, time_of};
+use super::object::slot;
+use crate::json::time_of;
 
 const VARYING_FIELDS: [&str; 4] = ["generation", "observedGeneration", "resourceVersion", "uid"];
 const SHOWN_DIFFERENCES: usize = 12;

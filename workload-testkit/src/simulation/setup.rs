@@ -9,13 +9,11 @@ use workload_core::reconcile::driver::Driver;
 use workload_core::reconcile::{AccessQuery, ApiError, Reconciler, ServedKind, Write};
 
 use super::actors::{Actor, ActorError, FromFn};
+use super::cluster::Rules;
 use super::server::Discovery;
 use super::{Change, Cluster, Fault};
 
-type Invariant = dyn Fn(&Cluster, &Change) -> Result<(), String> + Send + Sync;
 type FinalCheck = dyn Fn(&Cluster) -> Result<(), String> + Send + Sync;
-type Refusal = dyn Fn(&Cluster, &Write) -> Option<ApiError> + Send + Sync;
-type Authorizer = dyn Fn(&AccessQuery) -> bool + Send + Sync;
 type Projection = dyn Fn(&Cluster) -> Value + Send + Sync;
 type AddReconciler = dyn Fn(&mut Driver) + Send + Sync;
 type MakeActor = dyn Fn() -> Box<dyn Actor> + Send + Sync;
@@ -38,20 +36,12 @@ pub struct Simulation {
     pub(super) most_steps: usize,
 }
 
-/// The part of a scenario that the cluster itself applies.
-#[derive(Clone, Default)]
-pub(super) struct Rules {
-    pub(super) invariants: Vec<(String, Arc<Invariant>)>,
-    pub(super) webhooks: Vec<Arc<dyn Webhook>>,
-    pub(super) refusals: Vec<Arc<Refusal>>,
-    pub(super) authorizer: Option<Arc<Authorizer>>,
-    pub(super) heartbeats: Vec<Gvk>,
-}
-
-/// A check that is made at the end of every run, unless it is [skipped](Simulation::skip).
+/// A check that is made in every run, unless it is [skipped](Simulation::skip).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Check {
+    /// The [quota audit](crate::quota) finds no breach, after any change or at the end.
+    QuotaAudit,
     /// No object is kept from deletion by a finalizer.
     NoFinalizerLeft,
     /// The operator is restarted, reconciles everything, and sends no write that the server accepts.

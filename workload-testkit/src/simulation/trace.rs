@@ -6,19 +6,22 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 use workload_core::object::merge_patch;
 
-use super::engine::START;
-use super::object::items;
-use super::{Change, Cluster, Object};
+use super::clock::START;
+use super::{Change, Object};
+use crate::json::items;
 
 const LONGEST_DIFFERENCE: usize = 240;
 
-pub(super) struct Trace<'a>(pub(super) &'a Cluster);
+/// Something that is not a change: after how many changes it happened, when, and what.
+pub(super) type Note = (usize, Timestamp, String);
+
+pub(super) struct Trace<'a>(pub(super) &'a [Change], pub(super) &'a [Note]);
 
 impl fmt::Display for Trace<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let seconds = |time: Timestamp| time.duration_since(START).as_secs_f64();
-        let mut notes = self.0.notes.iter().peekable();
-        let changes = self.0.history().iter().map(Some).chain([None]);
+        let mut notes = self.1.iter().peekable();
+        let changes = self.0.iter().map(Some).chain([None]);
         for (position, change) in changes.enumerate() {
             while let Some((_, time, note)) = notes.next_if(|(before, ..)| *before <= position) {
                 writeln!(f, "{:>9.3}s  ! {note}", seconds(*time))?;

@@ -47,7 +47,7 @@ async fn the_kubeconfig_serves_kube_and_kubectl() {
 }
 
 #[tokio::test]
-async fn users_and_service_accounts_have_only_the_rights_bound_to_them() {
+async fn users_and_service_accounts_have_only_the_permissions_bound_to_them() {
     let (plane, ns) = shared().await;
     let rbac = "rbac.authorization.k8s.io";
     let role = json!({

@@ -140,7 +140,7 @@ async fn a_slow_pod_is_creating_until_its_time_has_come() {
 }
 
 #[tokio::test]
-async fn an_order_for_one_pod_spares_its_namesake() {
+async fn an_order_for_one_pod_leaves_its_namesake_alone() {
     let (_, ns) = shared().await;
     ns.create(&pod("twin")).await.unwrap();
     ns.set_pod("twin", Behavior::Fail(1)).await.unwrap();
@@ -257,4 +257,20 @@ async fn the_scheduler_honours_gpus_labels_and_taints() {
     plane.add_node(&node).await.unwrap();
     let stripped = ns.get("v1", "Node", "gpu").await.unwrap();
     assert!(stripped["status"]["allocatable"]["nvidia.com/gpu"].is_null());
+}
+
+#[tokio::test]
+async fn a_deleted_pod_can_shut_down_cleanly() {
+    let (plane, ns) = shared().await;
+    let clean = Termination::Exit(Duration::ZERO, 0);
+    plane
+        .kubelets()
+        .terminate(Pods::in_namespace(ns.name()), clean);
+    let mut kept = pod("kept");
+    kept["metadata"]["finalizers"] = json!(["example.com/keep"]);
+    ns.create(&kept).await.unwrap();
+    wait_for_pod(&ns, "kept", holds("Ready")).await;
+    ns.delete(&kept).await.unwrap();
+    let seen = wait_for_pod(&ns, "kept", |pod| pod["status"]["phase"] != "Running").await;
+    assert_eq!(seen["status"]["phase"], "Succeeded");
 }

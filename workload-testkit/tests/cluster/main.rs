@@ -11,9 +11,12 @@ mod objects;
 #[cfg(target_os = "linux")]
 mod processes;
 mod quantities;
+mod quota;
 
 use serde_json::{Value, json};
-use workload_testkit::{ControlPlane, ControlPlaneBuilder, Namespace, Scope, stand_in_crd};
+use workload_testkit::{
+    ControlPlane, ControlPlaneBuilder, Namespace, Scope, condition, stand_in_crd,
+};
 
 fn options() -> ControlPlaneBuilder {
     ControlPlane::builder().crds([stand_in_crd("example.com/v1", "Owner", Scope::Namespaced)])
@@ -47,16 +50,6 @@ fn job(name: &str) -> Value {
 
 fn config_map(name: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"a": "1"}})
-}
-
-fn condition<'a>(object: &'a Value, name: &str) -> &'a Value {
-    let mut conditions = object["status"]["conditions"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    conditions
-        .find(|c| c["type"] == name)
-        .unwrap_or(&Value::Null)
 }
 
 fn holds(name: &str) -> impl Fn(&Value) -> bool {

@@ -4,8 +4,10 @@ use serde_json::{Value, json};
 use workload_core::object::Gvk;
 use workload_core::reconcile::{Ownership, Write};
 use workload_core::resources::Quantity;
+use workload_testkit::condition;
 use workload_testkit::simulation::{
-    Cluster, JobController, Kubelet, Kueue, Object, PodFate, Script, Simulation,
+    Check, Cluster, JobController, Kubelet, Kueue, Object, PodFate, Script, Simulation,
+    StatefulSetController,
 };
 
 use crate::{NAMESPACE, POD, ensure};
@@ -161,4 +163,119 @@ fn kueue_admits_as_many_pods_as_fit_after_its_checks() {
     );
     let assignments = &admitted.object()["status"]["admission"]["podSetAssignments"];
     assert_eq!(assignments[0]["count"], 4);
+}
+
+#[test]
+fn a_deleted_pod_that_exits_cleanly_is_terminating_and_then_no_success() {
+    let script = Script::new()
+        .wait(MINUTE)
+        .then("drain", |cluster| cluster.delete(&cluster.list(&POD)[0]));
+    let cluster = Simulation::new()
+        .actor(JobController::new())
+        .actor(Kubelet::new().shutdowns(|_, _| (Duration::from_secs(30), 0)))
+        .object(job(json!({})))
+        .actor(script)
+        .run()
+        .unwrap();
+    let when = |field: &str, value: Value| {
+        let mut changes = cluster.history().iter();
+        let change = changes.find(|change| change.object()["status"][field] == value)?;
+        Some(
+            change
+                .time()
+                .duration_since(cluster.history()[0].time())
+                .as_secs(),
+        )
+    };
+    assert_eq!(when("terminating", json!(1)), Some(60));
+    assert_eq!(when("phase", json!("Succeeded")), Some(90));
+    assert_eq!(when("succeeded", json!(1)), None);
+}
+
+#[test]
+fn an_indexed_job_gives_up_on_each_index_by_itself() {
+    let kubelet = Kubelet::new().fates(|_, pod| {
+        match pod.label("batch.kubernetes.io/job-completion-index") {
+            Some("1") => PodFate::Succeeds(MINUTE),
+            _ => PodFate::Fails(MINUTE, 1),
+        }
+    });
+    let spec = json!({"parallelism": 2, "completions": 5, "completionMode": "Indexed", "backoffLimitPerIndex": 1});
+    let simulation = Simulation::new().actor(JobController::new()).actor(kubelet);
+    let job = find(&simulation.object(job(spec)).run().unwrap(), &JOB, "j");
+    let status = &job["status"];
+    assert_eq!(
+        [&status["completedIndexes"], &status["failedIndexes"]],
+        ["1", "0,2-4"]
+    );
+    assert_eq!(status["failed"], 8);
+    assert_eq!(condition(&job, "Failed")["reason"], "FailedIndexes");
+}
+
+#[test]
+fn a_deleted_namespace_is_emptied_and_takes_nothing_new() {
+    let mut set = job(json!({"replicas": 2}));
+    (set["apiVersion"], set["kind"]) = (json!("apps/v1"), json!("StatefulSet"));
+    let script = Script::new().wait(MINUTE).then("delete", |cluster| {
+        assert_eq!(cluster.list(&POD).len(), 2);
+        cluster.delete(&cluster.require(&Gvk::from_static("v1", "Namespace"), "", NAMESPACE)?)?;
+        assert!(cluster.create(job(json!({}))).is_err());
+        Ok(())
+    });
+    let simulation = jobs_whose_pods(PodFate::Runs).actor(StatefulSetController::new());
+    let simulation = simulation.object(set).actor(script);
+    assert_eq!(simulation.run().unwrap().objects().count(), 0);
+    simulation.explore_seeds(0..10).unwrap();
+}
+
+#[test]
+fn only_todays_kueue_holds_back_gated_workloads_and_finishes_orphans() {
+    let (mut gated, mut orphan) = (
+        workload("gated", 0, 1, None),
+        workload("orphan", 0, 1, None),
+    );
+    gated["metadata"]["annotations"] =
+        json!({"kueue.x-k8s.io/admission-gated-by": "example.com/a"});
+    orphan["metadata"]["labels"] = json!({"kueue.x-k8s.io/job-uid": "gone"});
+    let mut short = workload("short", 0, 1, None);
+    short["status"] =
+        json!({"conditions": [{"type": "WaitingForReplacementPods", "status": "True"}]});
+    let reasons = |kueue: Kueue| {
+        let simulation = Simulation::new().skip(Check::QuotaAudit).actor(kueue);
+        let objects = [&gated, &orphan, &short].into_iter().cloned();
+        let cluster = objects.fold(simulation, Simulation::object).run().unwrap();
+        let workloads = cluster.list(&Kueue::WORKLOAD).into_iter();
+        workloads
+            .map(|workload| {
+                workload["status"]["conditions"]
+                    .as_array()
+                    .unwrap()
+                    .last()
+                    .unwrap()["reason"]
+                    .clone()
+            })
+            .collect::<Value>()
+    };
+    assert_eq!(
+        reasons(Kueue::new()),
+        json!(["AdmissionGated", "OwnerNotFound", null])
+    );
+    assert_eq!(
+        reasons(Kueue::new().v0_17()),
+        json!(["Admitted", "Admitted", "Admitted"])
+    );
+}
+
+#[test]
+fn a_workload_has_at_most_18_pod_sets_with_different_names() {
+    let mut cluster = Simulation::new().run().unwrap();
+    let mut create = |name, sets: Vec<usize>| {
+        let mut workload = workload(name, 0, 1, None);
+        workload["spec"]["podSets"] =
+            (sets.iter().map(|set| json!({"name": format!("s{set}")}))).collect();
+        cluster.create(workload).is_ok()
+    };
+    assert!(create("most", (0..18).collect()));
+    assert!(!create("more", (0..19).collect()));
+    assert!(!create("twice", vec![1, 1]));
 }

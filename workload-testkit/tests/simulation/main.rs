@@ -4,9 +4,12 @@
 mod actors;
 mod conformance;
 mod engine;
+mod faults;
 mod jobs;
 mod mirror;
 mod pods;
+mod quota;
+mod random_users;
 
 use workload_core::object::Gvk;
 use workload_testkit::simulation::{Cause, Failure};

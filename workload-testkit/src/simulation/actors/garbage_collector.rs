@@ -2,11 +2,13 @@ use serde_json::{Value, json};
 use workload_core::reconcile::Write;
 
 use super::{Actor, ActorError};
-use crate::simulation::object::items;
-use crate::simulation::server::FOREGROUND_DELETION;
+use crate::json::items;
+use crate::simulation::kinds::{NAMESPACE, POD};
+use crate::simulation::server::{EMPTYING, FOREGROUND_DELETION, ORPHAN};
 use crate::simulation::{Change, Cluster, Object};
 
-/// Deletes objects whose owners are gone, and carries out foreground deletion.
+/// Deletes objects whose owners are gone, carries out foreground and orphan deletion, and empties
+/// deleted namespaces.
 pub(in crate::simulation) struct GarbageCollector;
 
 impl Actor for GarbageCollector {
@@ -31,8 +33,42 @@ impl Actor for GarbageCollector {
     }
 }
 
+fn awaits(object: &Object, finalizer: &str) -> bool {
+    object.is_deleting() && object.finalizers().any(|name| name == finalizer)
+}
+
 fn awaits_dependents(object: &Object) -> bool {
-    object.is_deleting() && object.finalizers().any(|name| name == FOREGROUND_DELETION)
+    awaits(object, FOREGROUND_DELETION)
+}
+
+fn without_finalizer(object: &Object, finalizer: &str) -> Write {
+    let others: Vec<&str> = object
+        .finalizers()
+        .filter(|name| *name != finalizer)
+        .collect();
+    Write::patch(object.pinned(), json!({"metadata": {"finalizers": others}}))
+}
+
+fn orphan(owner: &Object, cluster: &Cluster) -> Write {
+    let Some(dependent) = cluster.objects().find(|other| other.is_owned_by(owner)) else {
+        return without_finalizer(owner, ORPHAN);
+    };
+    let others = references(dependent).filter(|other| other["uid"] != owner.uid());
+    let patch = json!({"metadata": {"ownerReferences": others.collect::<Vec<_>>()}});
+    Write::patch(dependent.pinned(), patch)
+}
+
+fn empty(namespace: &Object, cluster: &Cluster) -> Option<Write> {
+    let contents = || (cluster.objects()).filter(|object| object.namespace() == namespace.name());
+    if contents().next().is_none() {
+        return Some(without_finalizer(namespace, EMPTYING));
+    }
+    // Kubernetes waits for every pod to go, and then takes the other kinds in no fixed order.
+    let has_pods = contents().any(|object| *object.gvk() == POD);
+    let next = contents()
+        .filter(|object| !object.is_deleting() && (*object.gvk() == POD) == has_pods)
+        .min_by_key(|object| cluster.draw(object.gvk().kind()))?;
+    Some(Write::delete(next.pinned()))
 }
 
 fn references(object: &Object) -> impl Iterator<Item = &Value> {
@@ -40,6 +76,12 @@ fn references(object: &Object) -> impl Iterator<Item = &Value> {
 }
 
 fn collect(object: &Object, cluster: &Cluster) -> Option<Write> {
+    if awaits(object, ORPHAN) {
+        return Some(orphan(object, cluster));
+    }
+    if awaits(object, EMPTYING) && *object.gvk() == NAMESPACE {
+        return empty(object, cluster);
+    }
     if awaits_dependents(object) {
         let blocks =
             |owner: &Value| owner["uid"] == object.uid() && owner["blockOwnerDeletion"] == true;
@@ -47,11 +89,7 @@ fn collect(object: &Object, cluster: &Cluster) -> Option<Write> {
         if dependents.any(|other| !other.is_deleting() || references(other).any(blocks)) {
             return None;
         }
-        let others = object
-            .finalizers()
-            .filter(|name| *name != FOREGROUND_DELETION);
-        let patch = json!({"metadata": {"finalizers": others.collect::<Vec<_>>()}});
-        return Some(Write::patch(object.pinned(), patch));
+        return Some(without_finalizer(object, FOREGROUND_DELETION));
     }
     if object.is_deleting() {
         return None;

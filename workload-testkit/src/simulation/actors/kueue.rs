@@ -8,12 +8,14 @@ use workload_core::reconcile::{ApiError, Ownership, Write};
 use workload_core::resources::{PodRequests, Quantity, ResourceList};
 
 use super::{Actor, ActorError, set_condition};
-use crate::simulation::object::{items, time_of};
-use crate::simulation::server::WORKLOAD;
+use crate::json::{condition, items, time_of};
+use crate::simulation::kinds::WORKLOAD;
 use crate::simulation::{Change, Cluster, Object};
 
 const MANAGER: &str = "kueue-admission";
 const FINALIZER: &str = "kueue.x-k8s.io/resource-in-use";
+const JOB_UID: &str = "kueue.x-k8s.io/job-uid";
+const GATED: &str = "AdmissionGated";
 const FLAVOR: Gvk = Gvk::from_static("kueue.x-k8s.io/v1beta2", "ResourceFlavor");
 
 /// The conditions that [`MANAGER`] owns, and so has to repeat in every write.
@@ -31,12 +33,16 @@ const OWN_CONDITIONS: [&str; 6] = [
 /// It admits `v1beta2` Workloads by priority and then age, partially if they allow it, and evicts
 /// those that are deactivated or in the way of a higher priority. Like Kueue, it writes as
 /// `kueue-admission` and leaves it to the job's reconciler to give an evicted Workload's quota back.
+///
+/// It follows v0.19: it finishes a Workload that has lost its owner, and does not queue one that has
+/// an admission gate or waits for replacement pods.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Kueue {
     quota: ResourceList,
     node_labels: BTreeMap<String, String>,
     check_time: Duration,
+    is_v0_17: bool,
     started: bool,
 }
 
@@ -68,6 +74,13 @@ impl Kueue {
         Self { check_time, ..self }
     }
 
+    /// Behaves as v0.17 does, which leaves an orphaned Workload its quota, and knows nothing of
+    /// admission gates and replacement pods.
+    pub fn v0_17(mut self) -> Self {
+        self.is_v0_17 = true;
+        self
+    }
+
     /// Evicts a Workload, with a reason such as `Preempted` or `PodsReadyTimeout`. Once its quota
     /// has been given back, it is queued again.
     ///
@@ -84,11 +97,31 @@ impl Kueue {
         apply(cluster, workload, None, conditions)
     }
 
+    fn is_gated(&self, workload: &Object) -> bool {
+        let gates =
+            workload["metadata"]["annotations"]["kueue.x-k8s.io/admission-gated-by"].as_str();
+        !self.is_v0_17 && gates.is_some_and(|gates| !gates.is_empty())
+    }
+
     /// Looks after a Workload that needs no new quota, and says whether that took a write.
     fn tend(&self, cluster: &mut Cluster, workload: &Object) -> Result<bool, ApiError> {
         let running = holds_quota(workload) && !workload.is_true("Evicted");
-        if workload.is_deleting()
-            && workload.owner_uids().is_empty()
+        let is_unowned = workload.owner_uids().is_empty();
+        let is_orphan = is_unowned && !self.is_v0_17 && workload.label(JOB_UID).is_some();
+        let is_open = !workload.is_deleting() && !workload.is_true("Finished");
+        let is_waiting = is_open && !workload.is_true("QuotaReserved");
+        let shows_gate = condition(workload, "QuotaReserved")["reason"] == GATED;
+        if is_orphan && is_open {
+            apply(
+                cluster,
+                workload,
+                None,
+                [("Finished", true, "OwnerNotFound")],
+            )?;
+        } else if is_waiting && self.is_gated(workload) != shows_gate {
+            let reason = if shows_gate { "Pending" } else { GATED };
+            apply(cluster, workload, None, [("QuotaReserved", false, reason)])?;
+        } else if (is_orphan || (is_unowned && workload.is_deleting()))
             && workload.finalizers().any(|name| name == FINALIZER)
         {
             let others: Vec<&str> = workload
@@ -210,6 +243,8 @@ impl Actor for Kueue {
                 && spec["active"] != false
                 && !workload.is_deleting()
                 && !workload.is_true("Finished")
+                && !self.is_gated(workload)
+                && (self.is_v0_17 || !workload.is_true("WaitingForReplacementPods"))
         });
         pending.sort_by_key(|workload| {
             let created = workload["metadata"]["creationTimestamp"].as_str();

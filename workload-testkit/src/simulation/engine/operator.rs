@@ -9,10 +9,10 @@ use k8s_openapi::jiff::Timestamp;
 use workload_core::reconcile::ReadError;
 use workload_core::reconcile::driver::{Driver, Outcome, Pass, PassError, Task};
 
-use super::connection::{Connection, Identity};
-use super::feed::Feed;
-use super::{Shared, World};
-use crate::simulation::cluster::later;
+use super::connection::Connection;
+use super::world::{Shared, World};
+use crate::simulation::client::{Feed, Identity};
+use crate::simulation::clock::later;
 use crate::simulation::{Cause, Change, Fault, Simulation};
 
 /// There are about this many watch events for each write of a reconciler.

@@ -7,8 +7,10 @@ use workload_core::names::NameRule;
 use workload_core::object::{Gvk, ObjectRef};
 use workload_core::reconcile::{ApiError, ApiErrorKind, Pinned};
 
-use super::{JOB, NAMESPACE, POD, WORKLOAD};
-use crate::simulation::object::{Object, items, slot};
+use super::workloads;
+use crate::json::items;
+use crate::simulation::kinds::{JOB, NAMESPACE, POD, WORKLOAD};
+use crate::simulation::object::{Object, slot};
 
 const DEFAULT_GRACE_SECONDS: i64 = 30;
 
@@ -63,8 +65,7 @@ pub(super) fn complete(created: &Pinned, json: &mut Value) {
 
 /// A pod that no kubelet is running goes at once.
 pub(super) fn grace_period(pod: &Object, asked: Option<i64>) -> i64 {
-    let phase = &pod["status"]["phase"];
-    if pod["spec"]["nodeName"].is_null() || phase == "Succeeded" || phase == "Failed" {
+    if pod["spec"]["nodeName"].is_null() || pod.has_ended() {
         return 0;
     }
     asked
@@ -112,6 +113,16 @@ pub(super) fn check_metadata(
         return Err(refuse("finalizers", &"none can be added during deletion"));
     }
     Ok(())
+}
+
+pub(super) fn check_kind(
+    address: &ObjectRef,
+    old: Option<&Object>,
+    json: &Value,
+) -> Result<(), ApiError> {
+    let check = || workloads::problem(old.map(|old| &**old), json);
+    let problem = (address.gvk == WORKLOAD).then(check).flatten();
+    problem.map_or(Ok(()), |problem| Err(invalid(address, problem)))
 }
 
 pub(super) fn check_update(old: &Object, json: &Value) -> Result<(), ApiError> {

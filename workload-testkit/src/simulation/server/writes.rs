@@ -7,10 +7,16 @@ use workload_core::admission::Phase;
 use workload_core::object::{Gvk, ObjectRef};
 use workload_core::reconcile::{ApiError, ApiErrorKind, Ownership, Pinned, Propagation, Write};
 
-use super::{NAMESPACE, POD, Server, rules};
-use crate::simulation::object::{Object, slot, stamp, time_of};
+use super::{Server, rules};
+use crate::json::time_of;
+use crate::simulation::clock::stamp;
+use crate::simulation::kinds::{NAMESPACE, POD};
+use crate::simulation::object::{Object, slot};
 
 pub(in crate::simulation) const FOREGROUND_DELETION: &str = "foregroundDeletion";
+pub(in crate::simulation) const ORPHAN: &str = "orphan";
+/// Keeps a deleted namespace until it is empty. A real one has it in `spec.finalizers`.
+pub(in crate::simulation) const EMPTYING: &str = "kubernetes";
 
 /// The API server cuts a `generateName` here, and adds five characters.
 const LONGEST_PREFIX: usize = 58;
@@ -59,7 +65,11 @@ impl Server {
                 propagation,
                 grace_seconds,
                 ..
-            } => self.delete(author, target, *propagation, *grace_seconds),
+            } => {
+                let policy =
+                    (*propagation == Propagation::Foreground).then_some(FOREGROUND_DELETION);
+                self.delete(author, target, policy, *grace_seconds)
+            }
             _ => Err(rules::invalid(
                 &write.object(),
                 "the simulation does not model this write",
@@ -80,6 +90,10 @@ impl Server {
         self.discovery.check(&gvk)?;
         let text = |json: &Value, key| json["metadata"][key].as_str().unwrap_or("").to_owned();
         let namespace = text(&json, "namespace");
+        if !namespace.is_empty() && !self.is_open(&namespace) {
+            let message = format!("nothing can be created in the deleted namespace {namespace}");
+            return Err(ApiError::new(ApiErrorKind::Forbidden, message));
+        }
         if !namespace.is_empty() && self.get(&NAMESPACE, "", &namespace).is_none() {
             let implied =
                 json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}});
@@ -98,6 +112,7 @@ impl Server {
         }
         restore_server_fields(&mut json, &Value::Null);
         rules::check_metadata(&address, None, &json)?;
+        rules::check_kind(&address, None, &json)?;
         admit(self, Phase::Validating, &address.gvk, None, &mut json)?;
         if self.require(&address).is_ok() {
             let message = format!("{address} already exists");
@@ -165,6 +180,7 @@ impl Server {
         restore(&mut json, &old, "status");
         restore_server_fields(&mut json, &old["metadata"]);
         rules::check_metadata(&target.object, Some(&old), &json)?;
+        rules::check_kind(&target.object, Some(&old), &json)?;
         rules::check_update(&old, &json)?;
         admit(self, Phase::Validating, old.gvk(), Some(&old), &mut json)?;
 
@@ -229,11 +245,12 @@ impl Server {
         Ok(self.store(author, old.pinned().clone(), json))
     }
 
-    fn delete(
+    /// `policy` is the finalizer that tells the garbage collector what to do with the dependents.
+    pub(in crate::simulation) fn delete(
         &mut self,
         author: &Arc<str>,
         target: &Pinned,
-        propagation: Propagation,
+        policy: Option<&str>,
         grace_seconds: Option<u32>,
     ) -> Result<Object, ApiError> {
         let old = self.pinned(target)?;
@@ -247,9 +264,10 @@ impl Server {
             None if *old.gvk() == POD => rules::grace_period(&old, asked),
             None => 0,
         };
-        let others = old.finalizers().filter(|name| *name != FOREGROUND_DELETION);
-        let foreground = (propagation == Propagation::Foreground).then_some(FOREGROUND_DELETION);
-        let finalizers: Vec<&str> = others.chain(foreground).collect();
+        let others =
+            (old.finalizers()).filter(|name| ![FOREGROUND_DELETION, ORPHAN].contains(name));
+        let emptying = (*old.gvk() == NAMESPACE && !old.is_deleting()).then_some(EMPTYING);
+        let finalizers: Vec<&str> = others.chain(policy).chain(emptying).collect();
         if grace == 0 && finalizers.is_empty() {
             return Ok(self.remove(author, &old));
         }

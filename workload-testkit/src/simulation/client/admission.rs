@@ -1,18 +1,17 @@
 //! Calling webhooks.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use futures_util::FutureExt;
 use serde_json::Value;
-use workload_core::admission::{Operation, Phase, Request, Response, Route};
+use workload_core::admission::{Operation, Phase, Request, Response, Route, Webhook};
 use workload_core::object::Gvk;
 use workload_core::reconcile::driver::Driver;
 use workload_core::reconcile::{ApiError, ApiErrorKind, ReadError};
 
-use super::connection::{Identity, Reads};
 use super::feed::Feed;
+use super::reads::{Authorizer, Identity, Reads};
 use crate::simulation::server::Server;
-use crate::simulation::setup::Rules;
 use crate::simulation::{Cause, Object};
 
 /// The webhooks' own process, which starts at the first request.
@@ -29,23 +28,25 @@ struct Process {
 }
 
 impl Admission {
-    /// Runs one round of webhooks, and notes in `undeclared` a read that one had no right to.
+    /// Runs one round of webhooks, and notes in `undeclared` a read that one had no permission for.
     pub(in crate::simulation) fn review(
         &mut self,
         server: &Server,
-        rules: &Rules,
+        (webhooks, authorizer): (&[Arc<dyn Webhook>], Option<&Authorizer>),
         (phase, gvk): (Phase, &Gvk),
         old: Option<&Object>,
         new: &mut Value,
         undeclared: &mut Option<Cause>,
     ) -> Result<(), ApiError> {
-        if rules.webhooks.is_empty() {
+        if webhooks.is_empty() {
             return Ok(());
         }
-        let process = self.0.get_or_insert_with(|| Process::start(server, rules));
+        let process = self
+            .0
+            .get_or_insert_with(|| Process::start(server, webhooks));
         process.catch_up(server);
         let operation = old.map_or(Operation::Create, |_| Operation::Update);
-        for (webhook, (route, identity)) in rules.webhooks.iter().zip(&process.routes) {
+        for (webhook, (route, identity)) in webhooks.iter().zip(&process.routes) {
             if route.phase != phase
                 || route.resource.gvk() != gvk
                 || !route.operations.contains(&operation)
@@ -55,7 +56,7 @@ impl Admission {
             let request = old.map_or_else(|| Request::create(new), |old| Request::update(old, new));
             let reads = Reads {
                 server,
-                rules,
+                authorizer,
                 identity,
                 undeclared: OnceLock::new(),
             };
@@ -88,9 +89,9 @@ fn obey(response: Response, object: &mut Value) -> Result<(), String> {
 }
 
 impl Process {
-    fn start(server: &Server, rules: &Rules) -> Self {
+    fn start(server: &Server, webhooks: &[Arc<dyn Webhook>]) -> Self {
         let mut driver = Driver::new();
-        let routes = rules.webhooks.iter().map(|webhook| {
+        let routes = webhooks.iter().map(|webhook| {
             let declaration = webhook.declare();
             driver.add_reads(&declaration);
             (webhook.route(), Identity::of(&declaration))

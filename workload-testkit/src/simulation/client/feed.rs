@@ -9,16 +9,16 @@ use crate::simulation::Change;
 use crate::simulation::server::Server;
 
 /// One stream of a driver.
-pub(super) struct Feed {
+pub(in crate::simulation) struct Feed {
     id: StreamId,
-    pub(super) stream: Stream,
+    pub(in crate::simulation) stream: Stream,
 }
 
 /// What some events led to.
 #[derive(Default)]
-pub(super) struct Delivered {
-    pub(super) tasks: Vec<(Task, Duration)>,
-    pub(super) errors: Vec<ReadError>,
+pub(in crate::simulation) struct Delivered {
+    pub(in crate::simulation) tasks: Vec<(Task, Duration)>,
+    pub(in crate::simulation) errors: Vec<ReadError>,
 }
 
 impl Delivered {
@@ -29,25 +29,25 @@ impl Delivered {
 }
 
 impl Feed {
-    pub(super) fn all_of(driver: &Driver) -> impl Iterator<Item = Self> {
+    pub(in crate::simulation) fn all_of(driver: &Driver) -> impl Iterator<Item = Self> {
         driver.streams().map(|(id, stream)| Self {
             id,
             stream: stream.clone(),
         })
     }
 
-    pub(super) fn is_optional(&self, driver: &Driver) -> bool {
+    pub(in crate::simulation) fn is_optional(&self, driver: &Driver) -> bool {
         driver.is_optional(self.id)
     }
 
-    pub(super) fn carries(&self, change: &Change) -> bool {
+    pub(in crate::simulation) fn carries(&self, change: &Change) -> bool {
         let mut versions = change.before().into_iter().chain(change.after());
         change.object.gvk() == self.stream.resource().gvk()
             && versions.any(|object| object.is_selected_by(self.stream.selector()))
     }
 
     /// Delivers a change that the stream [carries](Self::carries).
-    pub(super) fn deliver(&self, driver: &Driver, change: &Change) -> Delivered {
+    pub(in crate::simulation) fn deliver(&self, driver: &Driver, change: &Change) -> Delivered {
         let selector = self.stream.selector();
         let event = match change.after() {
             Some(object) if object.is_selected_by(selector) => WatchEvent::Changed(object.text()),
@@ -58,7 +58,7 @@ impl Feed {
         delivered
     }
 
-    pub(super) fn list(&self, driver: &Driver, server: &Server) -> Delivered {
+    pub(in crate::simulation) fn list(&self, driver: &Driver, server: &Server) -> Delivered {
         let objects = server.list(self.stream.resource().gvk()).iter();
         let listed = objects
             .filter(|object| object.is_selected_by(self.stream.selector()))

@@ -1,0 +1,6 @@
+//! Ways in which quota has gone wrong, each with its right result.
+
+mod false_success;
+mod held;
+mod scenario;
+mod uncharged;
