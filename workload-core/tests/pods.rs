@@ -29,6 +29,20 @@ fn a_typed_spec_hashes_as_its_json_does() {
 }
 
 #[test]
+fn pod_level_requests_are_part_of_the_role() {
+    let tolerate = |key| json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300});
+    for (cpu, known) in [("1", "0b1d94d0"), ("50", "9e838a46")] {
+        let stored = json!({
+            "containers": [{"name": "main"}],
+            "priority": 0,
+            "resources": {"requests": {"cpu": cpu}},
+            "tolerations": (["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"].map(tolerate)),
+        });
+        assert_eq!(role_hash(&stored).unwrap(), known);
+    }
+}
+
+#[test]
 fn a_spec_that_cannot_be_hashed_names_its_field() {
     let spec = json!({"containers": [{"resources": {"requests": {"cpu": "much"}}}]});
     let error = role_hash(&spec).unwrap_err().to_string();
@@ -50,6 +64,7 @@ fn stamping_adds_to_what_a_pod_has() {
     let expected = json!({
         "labels": {"app": "a", keys::GROUP_NAME: "train", QUEUE_NAME: "main"},
         "annotations": {
+            keys::GROUP_NAME: "train",
             keys::GROUP_TOTAL_COUNT: "5",
             keys::RETRIABLE_IN_GROUP: "false",
             keys::GROUP_SERVING: "true",
@@ -58,6 +73,14 @@ fn stamping_adds_to_what_a_pod_has() {
     });
     assert_eq!(json!(pods[0]), expected);
     assert_eq!(pods[1].annotations, pods[0].annotations);
+}
+
+#[test]
+fn a_group_name_that_is_too_long_for_a_label_is_only_an_annotation() {
+    let (name, mut pod) = ("a".repeat(253), ObjectMeta::default());
+    PodGroup::new(&name, "main").stamp([&mut pod]).unwrap();
+    assert_eq!(json!(pod.labels), json!({QUEUE_NAME: "main"}));
+    assert_eq!(json!(pod.annotations)[keys::GROUP_NAME], name);
 }
 
 #[test]
@@ -79,7 +102,9 @@ fn a_refused_stamp_changes_no_pod() {
         let error = refusal(group().total(total));
         assert!(matches!(error, StampError::Size { pods: 2, .. }));
     }
-    for name in ["", "Train", "a_b", &"a".repeat(64)] {
+    let error = refusal(PodGroup::new("other", "a".repeat(64)));
+    assert!(error.to_string().contains(QUEUE_NAME), "{error}");
+    for name in ["", "Train", "a_b", &"a".repeat(254)] {
         let error = refusal(PodGroup::new(name, "main"));
         assert!(error.to_string().contains(keys::GROUP_NAME), "{error}");
         let error = refusal(PodGroup::new("other", name));

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -61,6 +62,9 @@ struct Status {
     active: i32,
     ready: Option<i32>,
     succeeded: i32,
+    terminating: Option<i32>,
+    completed_indexes: Option<String>,
+    failed_indexes: Option<String>,
     start_time: Option<String>,
     uncounted_terminated_pods: Option<Uncounted>,
     conditions: Conditions,
@@ -93,6 +97,24 @@ impl BatchJob {
             .min(self.spec.completions.unwrap_or(i32::MAX))
     }
 
+    /// The completions that need no pod any more: those that succeeded, and indexes that failed for good.
+    fn done(&self) -> i32 {
+        let Status {
+            completed_indexes,
+            failed_indexes,
+            succeeded,
+            ..
+        } = &self.status;
+        let lists = [completed_indexes, failed_indexes].into_iter().flatten();
+        let indexes = count_indexes(lists, self.spec.completions.unwrap_or(0));
+        // The count of successes may still have indexes from before the Job was shrunk.
+        if completed_indexes.is_some() {
+            indexes
+        } else {
+            indexes.saturating_add(*succeeded)
+        }
+    }
+
     fn min_count(&self) -> Option<i32> {
         self.annotation(JOB_MIN_PARALLELISM)?.parse().ok()
     }
@@ -114,6 +136,26 @@ impl BatchJob {
         }
         resized
     }
+}
+
+/// How many indexes below `end` are in any of these lists, each written like `1,3-5`.
+fn count_indexes<'a>(lists: impl Iterator<Item = &'a String>, end: i32) -> i32 {
+    let mut ranges: Vec<(i32, i32)> = lists
+        .flat_map(|list| list.split(','))
+        .filter_map(|range| {
+            let (first, last) = range.split_once('-').unwrap_or((range, range));
+            Some((first.parse().ok()?, last.parse().ok()?))
+        })
+        .collect();
+    ranges.sort_unstable();
+    let (mut count, mut next) = (0, 0);
+    for (first, last) in ranges {
+        let (from, to) = (first.max(next), last.saturating_add(1).min(end));
+        if from < to {
+            (count, next) = (count + (to - from), to);
+        }
+    }
+    count
 }
 
 impl GenericJob for BatchJob {
@@ -178,16 +220,22 @@ impl GenericJob for BatchJob {
         self.status.active != 0
     }
 
+    /// As for a plain pod, twice the grace period is allowed.
+    fn terminating_until(&self) -> Option<Timestamp> {
+        self.status.terminating.filter(|pods| *pods > 0)?;
+        let since = self.status.conditions.holding("Suspended")?.since()?;
+        let grace = self.spec.template["spec"]["terminationGracePeriodSeconds"].as_i64();
+        let allowed = SignedDuration::from_secs(grace.unwrap_or(30).saturating_mul(2));
+        Some(since.checked_add(allowed).unwrap_or(Timestamp::MAX))
+    }
+
     fn pods_ready(&self) -> bool {
         let uncounted = self
             .status
             .uncounted_terminated_pods
             .as_ref()
             .map_or(0, |pods| pods.succeeded.len());
-        let counted = self
-            .status
-            .succeeded
-            .saturating_add(self.status.ready.unwrap_or(0));
+        let counted = self.done().saturating_add(self.status.ready.unwrap_or(0));
         counted.saturating_add(uncounted.try_into().unwrap_or(i32::MAX)) >= self.count()
     }
 
@@ -196,7 +244,7 @@ impl GenericJob for BatchJob {
             .spec
             .completions
             .unwrap_or(self.parallelism())
-            .saturating_sub(self.status.succeeded);
+            .saturating_sub(self.done());
         let spare = self.count().saturating_sub(remaining.max(0));
         (spare > 0 && self.parallelism() != 1)
             .then(|| ReclaimablePods::new(MAIN_POD_SET, spare))

@@ -41,7 +41,14 @@ pub enum JobError {
         /// The number of infos.
         found: usize,
     },
-    /// Any other fault. The message should name the field and the cure.
+    /// Another job's Workload has the name that a pod group's would get.
+    #[error("Workload {name:?} belongs to another job; give the pod group another name")]
+    #[non_exhaustive]
+    WorkloadNameConflict {
+        /// The name.
+        name: String,
+    },
+    /// Any other fault. The message should name the field and the fix.
     #[error("{0}")]
     Invalid(String),
 }

@@ -4,15 +4,22 @@
 pub const QUEUE_NAME: &str = "kueue.x-k8s.io/queue-name";
 /// Job label: the WorkloadPriorityClass.
 pub const PRIORITY_CLASS: &str = "kueue.x-k8s.io/priority-class";
-/// Job label: a Workload to adopt instead of creating one.
+/// Job annotation or label: a Workload to adopt instead of creating one. The annotation wins.
 pub const PREBUILT_WORKLOAD: &str = "kueue.x-k8s.io/prebuilt-workload-name";
 /// Job label: the seconds that the job may run for.
 pub const MAX_EXECUTION_TIME: &str = "kueue.x-k8s.io/max-exec-time-seconds";
+/// Job annotation: the controllers, separated by commas, that each keep the job out of its queue
+/// until they remove their name.
+pub const ADMISSION_GATED_BY: &str = "kueue.x-k8s.io/admission-gated-by";
 /// The prefix of job annotations that are copied to the Workload for provisioning requests.
 pub const PROVISIONING_PREFIX: &str = "provreq.kueue.x-k8s.io/";
 
 /// Workload label: the UID of its job.
 pub const JOB_UID: &str = "kueue.x-k8s.io/job-uid";
+/// Annotation of an adopted Workload: the kind of its job, for when the owner reference is gone.
+pub(super) const JOB_OWNER_GVK: &str = "kueue.x-k8s.io/job-owner-gvk";
+/// Annotation of an adopted Workload: the name of its job.
+pub(super) const JOB_OWNER_NAME: &str = "kueue.x-k8s.io/job-owner-name";
 /// The finalizer that keeps a Workload until its job has been dealt with.
 pub const RESOURCE_IN_USE: &str = "kueue.x-k8s.io/resource-in-use";
 /// The name of a job's only pod set.
@@ -26,6 +33,9 @@ pub const LOCAL_QUEUE_NAME: &str = "kueue.x-k8s.io/local-queue-name";
 pub const CLUSTER_QUEUE_NAME: &str = "kueue.x-k8s.io/cluster-queue-name";
 /// Annotation of a started pod: its Workload.
 pub const WORKLOAD: &str = "kueue.x-k8s.io/workload";
+/// What only an admission writes to a template. A copy of a job that has run has stale values.
+pub(super) const OF_ADMISSION: [&str; 4] =
+    [WORKLOAD, POD_SET, LOCAL_QUEUE_NAME, CLUSTER_QUEUE_NAME];
 /// The scheduling gate that Kueue removes once it has placed a pod.
 pub const TOPOLOGY_GATE: &str = "kueue.x-k8s.io/topology";
 
@@ -39,6 +49,8 @@ pub const UNCONSTRAINED_TOPOLOGY: &str = "kueue.x-k8s.io/podset-unconstrained-to
 pub const SLICE_TOPOLOGY: &str = "kueue.x-k8s.io/podset-slice-required-topology";
 /// Template annotation: the number of pods in a slice.
 pub const SLICE_SIZE: &str = "kueue.x-k8s.io/podset-slice-size";
+/// Template annotation: slices within slices, as a JSON list of 1 to 3 `{"topology", "size"}`.
+pub const SLICE_CONSTRAINTS: &str = "kueue.x-k8s.io/podset-slice-required-topology-constraints";
 /// Template annotation: names the pod sets that are placed together.
 pub const POD_SET_GROUP: &str = "kueue.x-k8s.io/podset-group-name";
 
@@ -64,4 +76,6 @@ pub mod condition {
     pub const FINISHED: &str = "Finished";
     /// All of its pods are ready or have succeeded.
     pub const PODS_READY: &str = "PodsReady";
+    /// Members of its pod group are missing. Kueue does not admit it meanwhile.
+    pub const WAITING_FOR_REPLACEMENT_PODS: &str = "WaitingForReplacementPods";
 }

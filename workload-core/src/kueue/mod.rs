@@ -17,14 +17,14 @@
 //! use workload_core::kueue::{JobKind, JobReconciler, JobWebhook, Options};
 //! use workload_core::reconcile::Reconciler;
 //!
-//! let options = Options::new().wait_for_pods_ready();
+//! let options = Options::new();
 //! let reconciler = JobReconciler::new(JobKind::batch(), options.clone());
 //! let defaulting = JobWebhook::defaulting(JobKind::batch(), options.clone());
 //! let validating = JobWebhook::validating(JobKind::batch(), options);
 //! assert_eq!(reconciler.declare().name(), "kueue-job");
 //! ```
 //!
-//! Names, labels, hashes and field managers are those of Kueue v0.17, so its own integration for a
+//! Names, labels, hashes and field managers are those of Kueue v0.19, so its own integration for a
 //! kind and this one can take over each other's jobs. Run only one of them at a time.
 
 mod api;
@@ -35,19 +35,22 @@ mod error;
 mod framework;
 mod job;
 pub mod keys;
+mod metadata;
 mod naming;
 mod options;
 pub mod pod;
 mod podset;
+mod scope;
 mod webhook;
 
 pub use api::*;
 pub use batch::BatchJob;
+pub use composable::outcome::{Completion, StopReason};
 pub use declared::{DeclaredJob, DescriptionError, JobDescription};
 pub use error::JobError;
 pub use framework::JobReconciler;
-pub use job::{Completion, GenericJob, JobKind, StopReason};
+pub use job::{GenericJob, JobKind};
 pub use naming::WorkloadName;
 pub use options::Options;
-pub use podset::{PodSet, PodSetInfo, TopologyRequest};
+pub use podset::{PodSet, PodSetInfo, SliceConstraint, TopologyRequest};
 pub use webhook::JobWebhook;

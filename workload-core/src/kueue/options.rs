@@ -1,11 +1,12 @@
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{
-    LabelSelector, LabelSelectorRequirement, OwnerReference,
+    LabelSelector, LabelSelectorRequirement, ObjectMeta, OwnerReference,
 };
 
 use super::KueueVersion;
-use crate::kinds::KnownKind;
+use super::metadata::queue_name;
+use crate::kinds::{KnownKind, OwnerRole};
 use crate::object::ApiResource;
 
 /// How jobs are queued. Where Kueue's configuration has a like setting, the two should agree.
@@ -15,31 +16,11 @@ pub struct Options {
     pub(super) version: KueueVersion,
     pub(super) manage_jobs_without_queue_name: bool,
     pub(super) namespaces: LabelSelector,
-    pub(super) wait_for_pods_ready: bool,
+    pub(super) reports_pods_ready: bool,
     pub(super) label_keys_to_copy: Vec<String>,
     pub(super) delete_deactivated_after: Option<Duration>,
     queued_owners: Vec<ApiResource>,
 }
-
-/// Owners that are never queued themselves, but may belong to one that is.
-static RELAYS: [ApiResource; 3] = [
-    ApiResource::from_static("apps/v1", "ReplicaSet", "replicasets"),
-    ApiResource::from_static("apps/v1", "Deployment", "deployments"),
-    ApiResource::from_static("apps/v1", "StatefulSet", "statefulsets"),
-];
-
-/// The job kinds that Kueue queues by default and the table of known kinds does not have.
-static OTHER_JOB_KINDS: [ApiResource; 5] = [
-    ApiResource::from_static(
-        "workload.codeflare.dev/v1beta2",
-        "AppWrapper",
-        "appwrappers",
-    ),
-    ApiResource::from_static("kubeflow.org/v1", "JAXJob", "jaxjobs"),
-    ApiResource::from_static("kubeflow.org/v1", "PaddleJob", "paddlejobs"),
-    ApiResource::from_static("kubeflow.org/v1", "XGBoostJob", "xgboostjobs"),
-    ApiResource::from_static("trainer.kubeflow.org/v1alpha1", "TrainJob", "trainjobs"),
-];
 
 impl Default for Options {
     fn default() -> Self {
@@ -48,9 +29,6 @@ impl Default for Options {
             operator: "NotIn".to_owned(),
             values: Some(vec!["kube-system".to_owned(), "kueue-system".to_owned()]),
         };
-        let known = KnownKind::all().iter().map(KnownKind::resource);
-        let jobs =
-            known.filter(|resource| resource.gvk().kind() != "Pod" && !RELAYS.contains(resource));
         Self {
             version: KueueVersion::default(),
             manage_jobs_without_queue_name: false,
@@ -58,10 +36,10 @@ impl Default for Options {
                 match_expressions: Some(vec![outside_the_system]),
                 match_labels: None,
             },
-            wait_for_pods_ready: false,
+            reports_pods_ready: true,
             label_keys_to_copy: Vec::new(),
             delete_deactivated_after: None,
-            queued_owners: jobs.chain(&OTHER_JOB_KINDS).cloned().collect(),
+            queued_owners: KnownKind::owners(OwnerRole::Queued).cloned().collect(),
         }
     }
 }
@@ -91,10 +69,20 @@ impl Options {
         Self { namespaces, ..self }
     }
 
-    /// Reports the `PodsReady` condition. Kueue needs it exactly when its `waitForPodsReady` is on.
+    /// Reports the `PodsReady` condition, which is the default. Kueue v0.19 evicts a job that is
+    /// without it for 30 minutes.
     pub fn wait_for_pods_ready(self) -> Self {
         Self {
-            wait_for_pods_ready: true,
+            reports_pods_ready: true,
+            ..self
+        }
+    }
+
+    /// Saves the two writes of `PodsReady` for each job. Only for a Kueue whose `waitForPodsReady`
+    /// is off.
+    pub fn without_pods_ready(self) -> Self {
+        Self {
+            reports_pods_ready: false,
             ..self
         }
     }
@@ -135,6 +123,10 @@ impl Options {
         }
     }
 
+    pub(super) fn wants_queueing(&self, metadata: &ObjectMeta) -> bool {
+        self.manage_jobs_without_queue_name || !queue_name(metadata).is_empty()
+    }
+
     pub(super) fn is_queued(&self, owner: &OwnerReference) -> bool {
         self.queued_owners
             .iter()
@@ -147,6 +139,7 @@ impl Options {
 
     /// The kinds that the search for a queued ancestor reads.
     pub(super) fn known_owners(&self) -> impl Iterator<Item = &ApiResource> {
-        self.queued_owners.iter().chain(&RELAYS)
+        let relays: Vec<_> = KnownKind::owners(OwnerRole::Relay).collect();
+        self.queued_owners.iter().chain(relays)
     }
 }

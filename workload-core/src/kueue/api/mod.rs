@@ -14,6 +14,8 @@ mod workload;
 pub use queues::{
     LocalQueue, LocalQueueSpec, ResourceFlavor, ResourceFlavorSpec, WorkloadPriorityClass,
 };
-pub use status::{Admission, AdmissionCheck, PodSetAssignment, ReclaimablePods, WorkloadStatus};
+pub use status::{
+    Admission, AdmissionCheckState, PodSetAssignment, ReclaimablePods, WorkloadStatus,
+};
 pub use version::KueueVersion;
 pub use workload::{PriorityClassRef, Workload, WorkloadSpec};

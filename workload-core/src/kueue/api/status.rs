@@ -18,7 +18,7 @@ pub struct WorkloadStatus {
     pub admission: Option<Admission>,
     /// The checks that stand between reservation and admission.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub admission_checks: Vec<AdmissionCheck>,
+    pub admission_checks: Vec<AdmissionCheckState>,
     /// The pods whose quota it no longer needs.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub reclaimable_pods: Vec<ReclaimablePods>,
@@ -30,6 +30,16 @@ pub struct WorkloadStatus {
 impl WorkloadStatus {
     pub(super) fn is_empty(&self) -> bool {
         *self == Self::default()
+    }
+
+    /// How many pods of a pod set need no more quota.
+    pub(in crate::kueue) fn reclaimed(&self, pod_set: &str) -> i32 {
+        ReclaimablePods::count_in(&self.reclaimable_pods, pod_set)
+    }
+
+    /// The quota that is held for the pod set at this position.
+    pub(in crate::kueue) fn assignment(&self, index: usize) -> Option<&PodSetAssignment> {
+        self.admission.as_ref()?.pod_set_assignments.get(index)
     }
 }
 
@@ -72,7 +82,7 @@ pub struct PodSetAssignment {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
-pub struct AdmissionCheck {
+pub struct AdmissionCheckState {
     /// The check.
     pub name: String,
     /// `Pending`, `Ready`, `Retry` or `Rejected`.
@@ -105,5 +115,10 @@ impl ReclaimablePods {
             name: name.into(),
             count,
         }
+    }
+
+    pub(in crate::kueue) fn count_in(list: &[Self], pod_set: &str) -> i32 {
+        let found = list.iter().find(|pods| pods.name == pod_set);
+        found.map_or(0, |pods| pods.count)
     }
 }

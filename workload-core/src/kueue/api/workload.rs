@@ -38,7 +38,7 @@ kueue_resource!(Workload, "workloads", NamespaceResourceScope);
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct WorkloadSpec {
-    /// From 1 to 8 sets of identical pods.
+    /// From 1 to 18 sets of identical pods.
     pub pod_sets: Vec<PodSet>,
     /// The LocalQueue.
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -92,6 +92,25 @@ impl Workload {
     /// The `Evicted` condition, if that holds.
     pub fn eviction(&self) -> Option<&Condition> {
         self.status.conditions.holding(condition::EVICTED)
+    }
+
+    /// A finished Workload keeps its `QuotaReserved` condition, but is charged nothing.
+    pub(in crate::kueue) fn holds_quota(&self) -> bool {
+        self.is_reserved() && !self.is_finished()
+    }
+
+    /// The condition that says that pods are missing, and why.
+    pub(in crate::kueue) fn waiting_for_replacements(&self) -> Condition {
+        let (reason, message) = self.eviction().map_or(
+            ("PodsFailed", "Some pods need to be replaced"),
+            |eviction| (&eviction.reason, &eviction.message),
+        );
+        Condition::new(
+            condition::WAITING_FOR_REPLACEMENT_PODS,
+            true,
+            reason,
+            message,
+        )
     }
 
     /// Its priority class, in either version.

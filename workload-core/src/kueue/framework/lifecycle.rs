@@ -1,39 +1,20 @@
-//! The second half of a pass: making a job do what its Workload says, and reporting back.
+//! The second half of a pass: making a job do what its Workload says.
 
-use super::catalog::GrantError;
-use super::context::JobContext;
-use super::scope::queue_name;
-use super::{refusal, writes};
-use crate::kueue::composable::{ComposableJob, Start, Stop};
-use crate::kueue::keys::condition;
-use crate::kueue::{Completion, PodSetInfo, StopReason, Workload, WorkloadSpec};
+use super::pass::{Decision, Pass};
+use crate::kueue::composable::catalog::GrantError;
+use crate::kueue::composable::writes::{self, Requeue};
+use crate::kueue::composable::{ComposableJob, Start};
+use crate::kueue::metadata::{admission_gates, queue_name};
+use crate::kueue::{Completion, StopReason, Workload, WorkloadSpec};
 use crate::object::Condition;
 use crate::reconcile::{Event, Observed, Plan, ReconcileError, Write};
-
-type Decision = Result<Plan, ReconcileError>;
-
-pub(super) struct Pass<'a, J> {
-    pub(super) job: &'a J,
-    pub(super) context: &'a JobContext<'a>,
-}
 
 impl<J: ComposableJob> Pass<'_, J> {
     /// The first step that has something to write ends the pass; that write leads to the next.
     pub(super) fn follow(&self, workload: &Observed<Workload>) -> Decision {
         let (job, now) = (self.job, self.context.now);
-        if workload.is_finished() {
-            let mut plan = self.finalize()?;
-            plan.extend(writes::remove_finalizer(workload));
-            return Ok(plan);
-        }
-        if workload.is_deleting() {
-            let mut plan = self.stop(
-                Some(workload),
-                StopReason::WorkloadDeleted,
-                "The Workload was deleted",
-            )?;
-            plan.extend(writes::remove_finalizer(workload));
-            return Ok(plan);
+        if workload.is_finished() || workload.is_deleting() {
+            return self.close(workload);
         }
         if let Some(completion) = job.finished() {
             let finish = match &completion {
@@ -61,6 +42,10 @@ impl<J: ComposableJob> Pass<'_, J> {
             )
         };
         match (job.is_suspended(), workload.is_admitted()) {
+            // A Kueue that does not know admission gates admits a job that has one.
+            (true, true) if admission_gates(job.metadata()).is_some() && !self.has_pods() => {
+                Ok(self.wait(workload))
+            }
             (true, true) => self.start(workload),
             // A job of several objects may be waiting and running at once.
             (true, false) => Ok(not_admitted()?.and(self.wait(workload))),
@@ -69,35 +54,21 @@ impl<J: ComposableJob> Pass<'_, J> {
         }
     }
 
-    /// The first thing that the Workload has yet to learn from the job.
-    fn report(&self, workload: &Observed<Workload>) -> Option<Write> {
-        let (job, now) = (self.job, self.context.now);
-        let manager = format!(
-            "kueue-{}-controller",
-            job.pinned().object.gvk.kind().to_lowercase()
-        );
-        writes::apply_conditions(workload, &manager, &job.workload_conditions(workload), now)
-            .or_else(|| {
-                let active = job
-                    .workload_active()
-                    .filter(|active| *active != workload.is_active())?;
-                writes::change_spec(
-                    workload,
-                    &WorkloadSpec {
-                        active: Some(active),
-                        ..workload.spec.clone()
-                    },
-                )
-            })
-            .or_else(|| writes::apply_reclaimable(workload, &job.reclaimable_pods()))
-            .or_else(|| {
-                let ready = self
-                    .context
-                    .options
-                    .wait_for_pods_ready
-                    .then(|| pods_ready(workload, job.pods_ready()))?;
-                writes::apply_conditions(workload, "kueue-job-controller-PodsReady", &[ready], now)
-            })
+    /// The Workload has finished or is being deleted, so nothing may go on running on it.
+    fn close(&self, workload: &Observed<Workload>) -> Decision {
+        let stop = |reason, message| self.stop(Some(workload), reason, message);
+        let mut plan = if self.job.finished().is_some() {
+            self.finalize()?
+        } else if workload.is_finished() {
+            let stop = stop(StopReason::NotAdmitted, "The Workload has finished")?;
+            self.finalize()?.and(stop)
+        } else {
+            stop(StopReason::WorkloadDeleted, "The Workload was deleted")?
+        };
+        if !(workload.holds_quota() && self.has_pods()) {
+            plan.extend(writes::remove_finalizer(workload));
+        }
+        Ok(plan)
     }
 
     fn evict(&self, workload: &Observed<Workload>, eviction: &Condition) -> Decision {
@@ -108,7 +79,12 @@ impl<J: ComposableJob> Pass<'_, J> {
             &eviction.message,
         )?;
         if workload.is_reserved() && !job.is_active(now) {
-            plan.push(writes::release_quota(workload, eviction, now));
+            plan.push(writes::release_quota(
+                workload,
+                eviction,
+                Requeue::ByReason,
+                now,
+            ));
         } else if plan.is_empty() && !workload.is_reserved() {
             // It stays marked as evicted while it waits again, and may change queues meanwhile.
             plan = plan.and(self.wait(workload));
@@ -151,29 +127,34 @@ impl<J: ComposableJob> Pass<'_, J> {
             Err(GrantError::Unfit(error)) => Err(error),
             Err(GrantError::Missing(flavor)) => return Err(ReconcileError::transient(flavor)),
         };
-        Ok(started.unwrap_or_else(|error| {
-            let message = error.to_string();
-            let finish = writes::finish(workload, "FailedToStart", &message, self.context.now);
-            Plan::new().then(finish).then(Event::warning(
-                self.job.pinned(),
-                "FailedToStart",
-                message,
-            ))
-        }))
+        match started {
+            Ok(plan) => Ok(plan),
+            // Finishing the Workload would free the quota of the parts that run.
+            Err(error) if self.has_pods() => {
+                Err(ReconcileError::permanent(error)
+                    .reported_on(self.job.pinned(), "FailedToStart"))
+            }
+            Err(error) => {
+                let message = error.to_string();
+                let finish = writes::finish(workload, "FailedToStart", &message, self.context.now);
+                let warning = Event::warning(self.job.pinned(), "FailedToStart", message);
+                Ok(Plan::new().then(finish).then(warning))
+            }
+        }
     }
 
     fn wait(&self, workload: &Observed<Workload>) -> Plan {
-        if !workload.is_reserved() {
-            let queue = Some(queue_name(self.job.metadata()))
-                .filter(|queue| *queue != workload.spec.queue_name);
-            let moved = queue.map(|queue| WorkloadSpec {
-                queue_name: queue.to_owned(),
-                ..workload.spec.clone()
-            });
-            return moved
-                .and_then(|spec| writes::change_spec(workload, &spec))
-                .into_iter()
-                .collect();
+        let queue = queue_name(self.job.metadata());
+        let moves = !workload.is_reserved()
+            && queue != workload.spec.queue_name
+            && self.job.follows_queue_name();
+        let spec = moves.then(|| WorkloadSpec {
+            queue_name: queue.to_owned(),
+            ..workload.spec.clone()
+        });
+        let resubmitted = self.resubmit(workload, spec.as_ref());
+        if !resubmitted.is_empty() || !workload.is_reserved() {
+            return resubmitted;
         }
         let pending = workload
             .status
@@ -190,57 +171,19 @@ impl<J: ComposableJob> Pass<'_, J> {
             .collect()
     }
 
-    pub(super) fn stop(
+    pub(super) fn resubmit(
         &self,
-        workload: Option<&Observed<Workload>>,
-        reason: StopReason,
-        message: &str,
-    ) -> Decision {
-        let original = workload.and_then(|workload| {
-            workload
-                .spec
-                .pod_sets
-                .iter()
-                .map(PodSetInfo::of)
-                .collect::<Result<Vec<_>, _>>()
-                .ok()
-        });
-        self.job
-            .stop(&Stop {
-                workload,
-                original: original.as_deref(),
-                reason,
-                message,
-                now: self.context.now,
-            })
-            .map_err(|error| refusal(self.job.pinned(), error))
+        workload: &Observed<Workload>,
+        spec: Option<&WorkloadSpec>,
+    ) -> Plan {
+        self.updated(
+            workload,
+            writes::resubmit(workload, spec, self.job.metadata()),
+        )
     }
 
-    pub(super) fn finalize(&self) -> Decision {
-        self.job
-            .finalize()
-            .map_err(|error| refusal(self.job.pinned(), error))
+    pub(super) fn updated(&self, workload: &Workload, write: Option<Write>) -> Plan {
+        let event = || self.event("UpdatedWorkload", "Updated", workload);
+        write.map_or_else(Plan::new, |write| Plan::new().then(write).then(event()))
     }
-}
-
-/// Kueue times a first start and a recovery separately, and tells them apart by the reason.
-fn pods_ready(workload: &Workload, ready: bool) -> Condition {
-    let old = workload.status.conditions.get(condition::PODS_READY);
-    let old_reason = old.map_or("", |old| &old.reason);
-    let (holds, reason) = match (workload.is_admitted(), ready) {
-        (true, true) if matches!(old_reason, "WaitForRecovery" | "Recovered") => {
-            (true, "Recovered")
-        }
-        (true, true) => (true, "Started"),
-        (true, false) if old.is_some_and(Condition::is_true) || old_reason == "WaitForRecovery" => {
-            (false, "WaitForRecovery")
-        }
-        _ => (false, "WaitForStart"),
-    };
-    let message = if holds {
-        "All pods are ready or have succeeded"
-    } else {
-        "Some pods are not ready"
-    };
-    Condition::new(condition::PODS_READY, holds, reason, message)
 }

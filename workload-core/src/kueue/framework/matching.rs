@@ -1,57 +1,77 @@
 //! The first half of a pass: seeing to it that a job has exactly one Workload, made for it.
 
-use std::collections::HashSet;
 use std::mem::discriminant;
 
 use serde_json::json;
 
-use super::context::JobContext;
-use super::lifecycle::Pass;
-use super::{refusal, writes};
-use crate::kueue::composable::{ComposableJob, Matching, SeenWorkload};
-use crate::kueue::{JobError, PodSet, PriorityClassRef, StopReason, Workload, keys};
-use crate::names::NameRule;
+use super::pass::{Decision, Pass, first, refusal};
+use crate::kueue::composable::{ComposableJob, JobContext, Matching, SeenWorkload, writes};
+use crate::kueue::metadata::{adds_gates, prebuilt_workload};
+use crate::kueue::podset::validation::check_pod_sets;
+use crate::kueue::{PriorityClassRef, ReclaimablePods, StopReason, Workload, keys};
 use crate::object::MetaExt;
-use crate::reconcile::{Event, Observed, Plan, ReconcileError, Write};
-
-type Decision = Result<Plan, ReconcileError>;
+use crate::reconcile::{Observed, Plan, ReconcileError, Write};
 
 pub(super) fn decide<J: ComposableJob>(
     mut job: J,
     workloads: &[SeenWorkload],
     context: &JobContext<'_>,
 ) -> Decision {
-    if job.metadata().label(keys::PREBUILT_WORKLOAD).is_some() {
-        return Pass { job: &job, context }
-            .follow_prebuilt(workloads.first().map(|workload| &**workload));
+    if let Some(name) = prebuilt_workload(job.metadata()) {
+        let pass = Pass { job: &job, context };
+        let named = workloads.iter().find(|workload| workload.name() == name);
+        let is_earlier = |workload: &&SeenWorkload| {
+            workload.name() != name
+                && workload.metadata.is_controlled_by(&job.pinned().uid)
+                && !(workload.holds_quota() && pass.has_pods())
+        };
+        let earlier: Vec<_> = workloads.iter().filter(is_earlier).cloned().collect();
+        return first(
+            pass.discard(&earlier),
+            pass.follow_prebuilt(name, named.map(|workload| &**workload)),
+        );
     }
     let Matching {
         matched,
         surplus,
         upkeep,
+        left_out,
     } = job
         .match_workloads(workloads, context)
         .map_err(|error| refusal(job.pinned(), error))?;
     let pass = Pass { job: &job, context };
     let rest = match matched {
-        Some(workload) if surplus.is_empty() => pass.follow_with_priority(&workload),
-        Some(_) => Ok(pass.discard(&surplus)),
+        Some(_) if !surplus.is_empty() => Ok(pass.discard(&surplus)),
+        Some(workload) if pass.is_beyond_repair(&workload) => Ok(pass.discard(&[workload])),
+        Some(workload) => pass.follow_with_priority(&workload),
         None => pass.replace(&surplus),
     };
-    first(upkeep, rest)
-}
-
-/// Does `plan` even if what follows it fails. Its writes lead to another pass, which meets the error again.
-fn first(plan: Plan, rest: Decision) -> Decision {
-    match rest {
-        Ok(rest) => Ok(plan.and(rest)),
-        Err(error) if plan.is_empty() => Err(error),
-        Err(_) => Ok(plan),
+    match (first(upkeep, rest)?, left_out) {
+        (plan, Some((object, error))) if plan == Plan::new() => Err(refusal(&object, error)),
+        (plan, _) => Ok(plan),
     }
 }
 
 impl<J: ComposableJob> Pass<'_, J> {
-    fn follow_prebuilt(&self, named: Option<&Observed<Workload>>) -> Decision {
+    /// Whether the Workload of a job that is yet to start lacks what Kueue lets nobody add: an
+    /// admission gate, or quota for pods that were reclaimed and are needed again.
+    fn is_beyond_repair(&self, workload: &Observed<Workload>) -> bool {
+        let reclaimed = &workload.status.reclaimable_pods;
+        let is_short = || {
+            let reported = self.reclaimable_pods(workload);
+            (reclaimed.iter())
+                .any(|pods| pods.count > ReclaimablePods::count_in(&reported, &pods.name))
+        };
+        let is_open = workload.is_active() && !workload.is_finished() && !workload.is_deleting();
+        let may_start = workload.is_admitted() && workload.eviction().is_none();
+        is_open
+            && (adds_gates(&workload.metadata, self.job.metadata())
+                || (may_start && !reclaimed.is_empty() && self.job.is_suspended() && is_short()))
+            && self.job.finished().is_none()
+            && !self.has_pods()
+    }
+
+    fn follow_prebuilt(&self, name: &str, named: Option<&Observed<Workload>>) -> Decision {
         let free = named.filter(|workload| {
             workload
                 .metadata
@@ -68,7 +88,7 @@ impl<J: ComposableJob> Pass<'_, J> {
             _ if self.job.finished().is_some() => plan = plan.and(self.finalize()?),
             _ => {
                 plan = plan.and(self.stop(
-                    None,
+                    free,
                     StopReason::NoMatchingWorkload,
                     "The prebuilt Workload is missing or does not fit",
                 )?);
@@ -76,9 +96,9 @@ impl<J: ComposableJob> Pass<'_, J> {
         }
         match free {
             // Finishing it frees its quota, which has to wait for the pods.
-            Some(workload)
-                if workload.is_finished() || (workload.is_reserved() && self.has_pods()) =>
-            {
+            Some(workload) if workload.holds_quota() && self.has_pods() => Ok(plan),
+            Some(workload) if workload.is_finished() || workload.is_deleting() => {
+                plan.extend(writes::remove_finalizer(workload));
                 Ok(plan)
             }
             Some(workload) => Ok(plan.then(writes::finish(
@@ -88,24 +108,13 @@ impl<J: ComposableJob> Pass<'_, J> {
                 self.context.now,
             ))),
             None if self.job.finished().is_some() => Ok(plan),
-            None => {
-                let name = self
-                    .job
-                    .metadata()
-                    .label(keys::PREBUILT_WORKLOAD)
-                    .unwrap_or_default();
-                first(
-                    plan,
-                    Err(ReconcileError::transient(format!(
-                        "the prebuilt Workload {name:?} is missing or belongs to another job"
-                    ))),
-                )
-            }
+            None => first(
+                plan,
+                Err(ReconcileError::transient(format!(
+                    "the prebuilt Workload {name:?} is missing or belongs to another job"
+                ))),
+            ),
         }
-    }
-
-    fn has_pods(&self) -> bool {
-        self.job.finished().is_none() && self.job.is_active(self.context.now)
     }
 
     /// Follows the job's priority label, then the Workload. A missing class must not hold up an eviction.
@@ -130,7 +139,8 @@ impl<J: ComposableJob> Pass<'_, J> {
         {
             return self.follow(workload);
         }
-        first(self.update(workload, &updated), self.follow(workload))
+        let write = writes::change_spec(workload, &updated.spec);
+        first(self.updated(workload, write), self.follow(workload))
     }
 
     /// Deals with a job that none of its Workloads fits, or that has none.
@@ -138,9 +148,7 @@ impl<J: ComposableJob> Pass<'_, J> {
         if self.job.finished().is_some() {
             return Ok(self.discard(surplus).and(self.finalize()?));
         }
-        let reserved = surplus
-            .iter()
-            .any(|workload| workload.is_reserved() && !workload.is_finished());
+        let reserved = surplus.iter().any(|workload| workload.holds_quota());
         let only = if let [only] = surplus {
             Some(&**only)
         } else {
@@ -153,15 +161,16 @@ impl<J: ComposableJob> Pass<'_, J> {
         )?;
         match surplus {
             // They hold its quota until its pods are gone, and say what to restore until it has stopped.
-            _ if self.has_pods() && (reserved || surplus.is_empty() || !plan.is_empty()) => {
+            _ if !plan.is_empty() || (self.has_pods() && (reserved || surplus.is_empty())) => {
                 Ok(plan)
             }
-            [] => first(plan, self.compose(|workload| self.create(&workload))),
+            [] => self.compose(|workload| self.create(&workload)),
             [only]
                 if self.job.is_suspended()
                     && !only.is_reserved()
                     && !only.is_finished()
-                    && !only.is_deleting() =>
+                    && !only.is_deleting()
+                    && !only.metadata.owners().is_empty() =>
             {
                 self.compose(|mut fresh| {
                     fresh.spec.active = only.spec.active;
@@ -174,15 +183,22 @@ impl<J: ComposableJob> Pass<'_, J> {
                         .spec
                         .other
                         .extend(unknown.map(|(field, value)| (field.clone(), value.clone())));
-                    self.update(only, &fresh)
+                    // Kueue refuses a spec that the reclaimable counts do not fit.
+                    let reset: Plan = writes::apply_reclaimable(only, &[]).into_iter().collect();
+                    let update = self.resubmit(only, Some(&fresh.spec));
+                    if update.is_empty() {
+                        update
+                    } else {
+                        reset.and(update)
+                    }
                 })
             }
-            _ => Ok(plan.and(self.discard(surplus))),
+            _ => Ok(self.discard(surplus)),
         }
     }
 
     fn compose(&self, store: impl FnOnce(Workload) -> Plan) -> Decision {
-        let refuse = |error| refusal(self.job.pinned(), error);
+        let refuse = |error| self.refusal(error);
         let mut job = self.job.clone();
         let preparation = job.prepare(self.context).map_err(refuse)?;
         if !job.is_ready_to_queue(self.context.now) {
@@ -222,74 +238,4 @@ impl<J: ComposableJob> Pass<'_, J> {
             .then(Write::create(json!(workload)))
             .then(self.event("CreatedWorkload", "Created", workload))
     }
-
-    fn update(&self, workload: &Observed<Workload>, wanted: &Workload) -> Plan {
-        let Some(write) = writes::change_spec(workload, &wanted.spec) else {
-            return Plan::new();
-        };
-        Plan::new()
-            .then(write)
-            .then(self.event("UpdatedWorkload", "Updated", workload))
-    }
-
-    fn discard(&self, surplus: &[SeenWorkload]) -> Plan {
-        let mut plan = Plan::new();
-        for workload in surplus {
-            plan.extend(writes::remove_finalizer(workload));
-            if !workload.is_deleting() {
-                plan = plan.then(Write::delete(workload.pinned())).then(self.event(
-                    "DeletedWorkload",
-                    "Deleted",
-                    workload,
-                ));
-            }
-        }
-        plan
-    }
-
-    pub(super) fn event(&self, reason: &str, verb: &str, workload: &Workload) -> Event {
-        Event::normal(
-            self.job.pinned(),
-            reason,
-            format!(
-                "{verb} Workload {}",
-                workload.metadata.name.as_deref().unwrap_or_default()
-            ),
-        )
-    }
-}
-
-/// What the Workload CRD would refuse, said in terms of the job.
-pub(in crate::kueue) fn check_pod_sets(sets: &[PodSet]) -> Result<(), JobError> {
-    let invalid = |message| Err(JobError::Invalid(message));
-    if !(1..=8).contains(&sets.len()) {
-        return invalid(format!(
-            "the job has {} pod sets, but Kueue takes from 1 to 8",
-            sets.len()
-        ));
-    }
-    if sets.iter().filter(|set| set.min_count.is_some()).count() > 1 {
-        return invalid("only one pod set may have a minimum count".to_owned());
-    }
-    let mut names = HashSet::new();
-    for PodSet {
-        name,
-        count,
-        min_count,
-        ..
-    } in sets
-    {
-        NameRule::DnsLabel
-            .check(name)
-            .or_else(|error| invalid(format!("the name of a pod set: {error}")))?;
-        if !names.insert(name) {
-            return invalid(format!("two pod sets are named {name:?}"));
-        }
-        if *count < 0 || min_count.is_some_and(|least| !(1..=*count).contains(&least)) {
-            return invalid(format!(
-                "pod set {name:?} needs a count from 0, and any minimum from 1 to that count"
-            ));
-        }
-    }
-    Ok(())
 }

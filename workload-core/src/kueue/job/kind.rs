@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::GenericJob;
 use super::single::{SingleJob, Stored};
 use crate::kueue::composable::{Integration, Loaded, Workloads};
+use crate::kueue::metadata::prebuilt_workload;
 use crate::kueue::{JobError, keys};
 use crate::object::{ApiResource, MetaExt};
 use crate::path::ExpectedField;
@@ -30,8 +31,7 @@ const BY_CONTROLLER: Index<Stored> = Index::new("controller-uid", |job| {
         .collect()
 });
 const BY_PREBUILT: Index<Stored> = Index::new("prebuilt-workload", |job| {
-    job.metadata
-        .label(keys::PREBUILT_WORKLOAD)
+    prebuilt_workload(&job.metadata)
         .map(str::to_owned)
         .into_iter()
         .collect()
@@ -75,7 +75,7 @@ impl<J: GenericJob> JobKind<J> {
         }
     }
 
-    /// Asks for the right to write the jobs' status, which a custom stop may need.
+    /// Asks for permission to write the jobs' status, which a custom stop may need.
     #[must_use]
     pub fn writing_status(self) -> Self {
         Self {
@@ -127,14 +127,12 @@ impl<J: GenericJob> Integration for JobKind<J> {
                         );
                     };
                     add_filed(&BY_PREBUILT, workload.name());
-                    let Some(owner) = workload.metadata.controller() else {
-                        continue;
-                    };
                     // The owner's children are suspended when it loses its admission.
-                    add_filed(&BY_CONTROLLER, &owner.uid);
-                    if owner.kind == jobs.resource().gvk().kind() {
-                        keys.push(Key::new(namespace, &owner.name));
+                    if let Some(owner) = workload.metadata.controller() {
+                        add_filed(&BY_CONTROLLER, &owner.uid);
                     }
+                    let job = Workloads::job_of(workload, jobs.resource().gvk());
+                    keys.extend(job.map(|name| Key::new(namespace, name)));
                 }
                 keys
             })
@@ -161,10 +159,11 @@ impl<J: GenericJob> Integration for JobKind<J> {
                 workloads: owned,
             });
         };
-        match (SingleJob::new(stored.clone(), self), stored.is_deleting()) {
-            (Ok(job), _) if job.is_skipped() => Ok(Loaded::Ignored),
+        let job = SingleJob::new(stored.clone(), |json| self.decode(json));
+        match (job, stored.is_deleting()) {
+            (Ok(job), false) if job.is_skipped() => Ok(Loaded::Ignored),
             (job, true) => Ok(Loaded::Gone {
-                job: job.ok(),
+                job: job.ok().filter(|job| !job.is_skipped()),
                 workloads: owned,
             }),
             (Ok(job), false) => Ok(Loaded::Present {

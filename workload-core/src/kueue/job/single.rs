@@ -6,11 +6,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Completion, GenericJob, JobKind};
-use crate::kueue::composable::{ComposableJob, Start, Stop};
-use crate::kueue::{JobError, PodSet, ReclaimablePods, Workload};
+use super::GenericJob;
+use crate::kueue::composable::{ComposableJob, JobContext, Start, Stop};
+use crate::kueue::{Completion, JobError, PodSet, PodSetInfo, ReclaimablePods, Workload, keys};
 use crate::object::{Condition, Lossless, MetadataOnly, carry_over, merge_patch};
-use crate::reconcile::{Event, Observed, Pinned, Plan, Write};
+use crate::reconcile::{Effect, Event, Observed, Pinned, Plan, Write};
 
 pub(super) type Stored = Lossless<MetadataOnly>;
 
@@ -22,12 +22,15 @@ pub struct SingleJob<J> {
 }
 
 impl<J: GenericJob> SingleJob<J> {
-    pub(super) fn new(stored: Arc<Observed<Stored>>, kind: &JobKind<J>) -> Result<Self, JobError> {
+    pub(super) fn new(
+        stored: Arc<Observed<Stored>>,
+        decode: impl FnOnce(&Value) -> Result<J, JobError>,
+    ) -> Result<Self, JobError> {
         let json = stored
             .to_json()
             .map_err(|error| JobError::Invalid(error.to_string()))?;
         Ok(Self {
-            job: kind.decode(&json)?,
+            job: decode(&json)?,
             json: Arc::new(json),
             stored,
         })
@@ -68,6 +71,39 @@ impl<J: GenericJob> SingleJob<J> {
         self.store(&[edited])
     }
 
+    /// What the job's templates had before `workload` was admitted. The job may have gained or lost
+    /// pod sets since, so each is found by its name, or by the one that the start labelled it with.
+    fn original(sets: &[PodSet], workload: &Workload) -> Result<Vec<PodSetInfo>, JobError> {
+        let stored = &workload.spec.pod_sets;
+        let original = |set: &PodSet| {
+            let current = PodSetInfo::of(set)?;
+            let names = [&set.name]
+                .into_iter()
+                .chain(current.labels.get(keys::POD_SET))
+                .collect::<Vec<_>>();
+            let found = names.iter().find_map(|name| {
+                stored
+                    .iter()
+                    .enumerate()
+                    .find(|(_, old)| old.name == **name)
+            });
+            let Some((index, old)) = found else {
+                return Ok(current);
+            };
+            let admitted = workload
+                .status
+                .assignment(index)
+                .and_then(|assignment| assignment.count);
+            let was_scaled = admitted.is_some_and(|admitted| admitted != set.count);
+            Ok(PodSetInfo {
+                name: set.name.clone(),
+                count: if was_scaled { set.count } else { old.count },
+                ..PodSetInfo::of(old)?
+            })
+        };
+        sets.iter().map(original).collect()
+    }
+
     fn announce(&self, plan: Plan, reason: &str, message: &str) -> Plan {
         if plan.is_empty() {
             plan
@@ -75,6 +111,14 @@ impl<J: GenericJob> SingleJob<J> {
             plan.then(Event::normal(self.pinned(), reason, message))
         }
     }
+}
+
+/// A suspension that the job's schema prunes is accepted all the same, and must not pass for a stop.
+fn must_stick(mut plan: Plan) -> Plan {
+    if let Some(Effect::Write(write)) = plan.effects.first_mut() {
+        *write = write.clone().must_change();
+    }
+    plan
 }
 
 impl<J: GenericJob> ComposableJob for SingleJob<J> {
@@ -95,8 +139,24 @@ impl<J: GenericJob> ComposableJob for SingleJob<J> {
     }
 
     /// A job that has yet to be suspended may have pods that its status does not show.
-    fn is_active(&self, _now: Timestamp) -> bool {
-        self.job.is_active() || !self.is_suspended()
+    fn is_active(&self, now: Timestamp) -> bool {
+        self.job.is_active()
+            || !self.is_suspended()
+            || self.terminating_until().is_some_and(|end| now < end)
+    }
+
+    fn terminating_until(&self) -> Option<Timestamp> {
+        self.job.terminating_until()
+    }
+
+    fn runs_while_suspended(&self) -> bool {
+        self.is_suspended() && self.job.is_active() && self.job.finished().is_none()
+    }
+
+    fn is_equivalent(&self, workload: &Workload, context: &JobContext<'_>) -> bool {
+        let (sets, suspended) = (self.pod_sets(), self.is_suspended());
+        sets.is_ok_and(|sets| context.is_equivalent(self.metadata(), &sets, suspended, workload))
+            || (workload.is_admitted() && !suspended && self.job.accepts_running(workload))
     }
 
     fn pods_ready(&self) -> bool {
@@ -114,14 +174,25 @@ impl<J: GenericJob> ComposableJob for SingleJob<J> {
     }
 
     fn stop(&self, stop: &Stop<'_>) -> Result<Plan, JobError> {
-        if self.is_suspended() {
+        // A job that has become malformed must still stop, so it is then not restored.
+        let known = stop.workload.zip(self.job.pod_sets().ok());
+        let original =
+            (known.as_ref()).and_then(|(workload, sets)| Self::original(sets, workload).ok());
+        // One that its user has suspended still has what the admission added.
+        let is_unrestored = || {
+            let started = |(workload, sets): &(&Observed<Workload>, Vec<PodSet>)| {
+                sets.iter()
+                    .any(|set| set.started_by() == Some(workload.name()))
+            };
+            known.as_ref().is_some_and(started)
+                && (original.as_ref())
+                    .is_some_and(|infos| matches!(self.job.clone().restore(infos), Ok(true)))
+        };
+        if self.is_suspended() && !is_unrestored() {
             return Ok(Plan::new());
         }
-        Ok(self.announce(
-            self.store(&self.job.stop_steps(stop.original, stop.reason))?,
-            "Stopped",
-            stop.message,
-        ))
+        let plan = self.store(&self.job.stop_steps(original.as_deref(), stop.reason))?;
+        Ok(self.announce(must_stick(plan), "Stopped", stop.message))
     }
 
     fn is_stopping(&self) -> bool {
@@ -138,7 +209,7 @@ impl<J: GenericJob> ComposableJob for SingleJob<J> {
 
     fn suspend_as_child(&self) -> Result<Plan, JobError> {
         Ok(self.announce(
-            self.change(J::suspend)?,
+            must_stick(self.change(J::suspend)?),
             "Suspended",
             "The job that owns this one is not admitted",
         ))

@@ -2,14 +2,16 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Namespace, Pod};
+use serde::Deserialize;
 
-use super::job::Writer;
-use super::view::SeenPod;
-use super::{ManagedPod, PodJob, keys};
+use super::job::{PodJob, Writer};
+use super::keys;
+use super::view::{ManagedPod, SeenPod};
 use crate::kueue::composable::{Integration, Loaded, SeenWorkload, Workloads};
+use crate::kueue::keys::QUEUE_NAME;
 use crate::kueue::{JobError, Workload};
-use crate::object::{ApiResource, Gvk, MetaExt};
+use crate::object::{ApiResource, Gvk, MetaExt, MetadataOnly};
 use crate::reconcile::{
     Cache, Change, Declaration, Index, Key, Observed, Permission, Pinned, ReadError, Selector,
     Verb, Watch,
@@ -21,15 +23,39 @@ const OLDEST_KUBERNETES: u32 = 27;
 const BURST: Duration = Duration::from_millis(100);
 /// Sets a group's key apart from that of a pod with the same name.
 const GROUP: &str = "group";
+/// The same for a pod that has lost its label.
+const UNLABELLED: &str = "unlabelled";
 
 const BY_PREBUILT: Index<ManagedPod> = Index::new("prebuilt-workload", |pod| {
     let name = pod.prebuilt.as_deref().filter(|_| pod.group().is_none());
     name.map(str::to_owned).into_iter().collect()
 });
 
+/// All that is cached of a pod that names a queue and is not labelled as managed.
+#[derive(Debug, Deserialize)]
+struct Unlabelled {
+    metadata: Finalizers,
+}
+
+#[derive(Debug, Deserialize)]
+struct Finalizers {
+    finalizers: Option<Vec<String>>,
+}
+
+impl Unlabelled {
+    fn was_managed(&self) -> bool {
+        self.metadata
+            .finalizers
+            .iter()
+            .flatten()
+            .any(|name| name == keys::MANAGED)
+    }
+}
+
 /// Plain pods and pod groups, for a [`JobReconciler`](crate::kueue::JobReconciler).
 ///
-/// It watches only pods with the [`MANAGED`](keys::MANAGED) label, and needs Kubernetes 1.27.
+/// It watches only pods that have the [`MANAGED`](keys::MANAGED) label or name a queue, and needs
+/// Kubernetes 1.27.
 #[derive(Clone, Debug)]
 #[must_use]
 #[doc(
@@ -39,6 +65,8 @@ const BY_PREBUILT: Index<ManagedPod> = Index::new("prebuilt-workload", |pod| {
 )]
 pub struct PodIntegration {
     pods: Watch<ManagedPod>,
+    unlabelled: Watch<Unlabelled>,
+    namespaces: Watch<MetadataOnly>,
     writer: Writer,
 }
 
@@ -48,6 +76,12 @@ impl Default for PodIntegration {
             pods: Watch::new(ApiResource::of::<Pod>())
                 .selecting(Selector::all().equals(keys::MANAGED, keys::TRUE))
                 .coalescing(BURST),
+            unlabelled: Watch::new(ApiResource::of::<Pod>()).selecting(
+                Selector::all()
+                    .exists(QUEUE_NAME)
+                    .not_equals(keys::MANAGED, keys::TRUE),
+            ),
+            namespaces: Watch::new(ApiResource::of::<Namespace>()),
             writer: Writer {
                 in_flight: 8,
                 event_per_pod: false,
@@ -104,7 +138,7 @@ impl PodIntegration {
             workloads.retain(|workload| pod.prebuilt.as_deref() != Some(workload.name()));
             return Ok(Loaded::Absorbed { workloads });
         }
-        let job = PodJob::single(pod.clone(), self.writer);
+        let job = PodJob::new(pod.clone(), vec![pod.clone()], self.writer);
         Ok(loaded(job, pod.pinned(), pod.is_deleting(), workloads))
     }
 
@@ -120,23 +154,48 @@ impl PodIntegration {
         // Neither a failed member nor a newcomer with other labels may speak for a running group.
         let seniority = |pod: &&SeenPod| (!pod.counted, pod.gated, pod.created_at);
         let first = members.iter().min_by_key(seniority);
+        // A namespace's other objects are deleted only once its pods are gone.
+        let namespace = cache.get(&self.namespaces, "", key.namespace())?;
+        let open = own.clone().filter(|workload| {
+            !workload.is_deleting()
+                && !workload.is_finished()
+                && !namespace.is_some_and(|namespace| namespace.is_deleting())
+        });
         let Some(first) = first.cloned() else {
-            return Ok(Loaded::Gone {
-                job: None,
-                workloads: own.into_iter().collect(),
+            return Ok(match open {
+                Some(workload) => Loaded::Vacant { workload },
+                None => Loaded::Gone {
+                    job: None,
+                    workloads: own.into_iter().collect(),
+                },
             });
         };
-        // While its Workload lasts, a group whose members are all deleted waits for replacements.
-        let is_over = own.as_ref().is_none_or(|workload| workload.is_deleting())
-            && members.iter().all(|pod| pod.is_deleting());
+        let is_over = open.is_none() && members.iter().all(|pod| pod.is_deleting());
         let workloads = if is_over { own } else { named };
-        let job = PodJob::group(first.clone(), members, self.writer);
+        let job = PodJob::new(first.clone(), members, self.writer);
         Ok(loaded(
             job,
             first.pinned(),
             is_over,
             workloads.into_iter().collect(),
         ))
+    }
+
+    fn load_unlabelled(&self, key: &Key, cache: &Cache) -> Result<Loaded<PodJob>, ReadError> {
+        let pod = cache.get(&self.unlabelled, key.namespace(), key.name())?;
+        Ok(pod
+            .filter(|pod| pod.was_managed())
+            .map_or(Loaded::Ignored, |pod| Loaded::Unlabelled {
+                object: pod.pinned().clone(),
+                key: keys::MANAGED,
+                value: keys::TRUE,
+            }))
+    }
+
+    fn keys_of_namespace(&self, change: &Change<'_, MetadataOnly>, cache: &Cache) -> Vec<Key> {
+        let deleted = change.new.filter(|namespace| namespace.is_deleting());
+        let pods = deleted.and_then(|namespace| cache.list(&self.pods, namespace.name()).ok());
+        pods.iter().flatten().map(|pod| key_of_pod(pod)).collect()
     }
 
     fn keys_of_workload(&self, workload: &Observed<Workload>, cache: &Cache) -> Vec<Key> {
@@ -150,12 +209,11 @@ impl PodIntegration {
                 .lookup(&self.pods, index, namespace, name)
                 .unwrap_or_default()
         };
-        let controller = workload.metadata.controller();
-        let controller = controller.filter(|owner| Gvk::of::<Pod>().is_kind_of(owner));
         // Pods may be waiting for it to be built, or to give up their group's name.
         let mut keys: Vec<_> = filed(&BY_PREBUILT).iter().map(|pod| pod.key()).collect();
         keys.extend((!filed(&Self::BY_GROUP).is_empty()).then_some(group));
-        keys.extend(controller.map(|pod| Key::new(namespace, &pod.name)));
+        let pod = Workloads::job_of(workload, self.resource().gvk());
+        keys.extend(pod.map(|pod| Key::new(namespace, pod)));
         keys
     }
 }
@@ -179,25 +237,32 @@ fn loaded(
     }
 }
 
-/// Whether a group made or adopted this Workload: pods own it, and nothing controls it.
+/// Whether a group made or adopted this Workload: nothing controls it, and pods own it or did.
 fn has_members(workload: &Workload) -> bool {
     let mut owners = workload.metadata.owners().iter();
-    owners.any(|owner| Gvk::of::<Pod>().is_kind_of(owner))
-        && workload.metadata.controller().is_none()
+    workload.metadata.controller().is_none()
+        && (owners.any(|owner| Gvk::of::<Pod>().is_kind_of(owner))
+            || workload
+                .status
+                .conditions
+                .is_true(keys::WAITING_FOR_REPLACEMENT_PODS))
+}
+
+fn key_of_pod(pod: &Observed<ManagedPod>) -> Key {
+    match pod.group() {
+        Some(group) => Key::new(pod.namespace(), group).tagged(GROUP),
+        None => pod.key(),
+    }
 }
 
 fn keys_of_pod(change: &Change<'_, ManagedPod>) -> Vec<Key> {
     // Most of what schedulers and kubelets write changes nothing that is cached.
     if let (Some(old), Some(new)) = (change.old, change.new)
-        && (old.uid(), &**old) == (new.uid(), &**new)
+        && (old.uid(), old.is_deleting(), &**old) == (new.uid(), new.is_deleting(), &**new)
     {
         return Vec::new();
     }
-    let key = |pod: &Observed<ManagedPod>| match pod.group() {
-        Some(group) => Key::new(pod.namespace(), group).tagged(GROUP),
-        None => pod.key(),
-    };
-    change.both().map(key).collect()
+    change.both().map(key_of_pod).collect()
 }
 
 impl Integration for PodIntegration {
@@ -208,14 +273,21 @@ impl Integration for PodIntegration {
     }
 
     fn declare(&self, declaration: Declaration, workloads: &Workloads) -> Declaration {
-        let this = self.clone();
+        let (for_workloads, for_namespaces) = (self.clone(), self.clone());
         declaration
             .require_kubernetes(OLDEST_KUBERNETES)
             .index(&self.pods, &Self::BY_GROUP)
             .index(&self.pods, &BY_PREBUILT)
             .watch_changes(&self.pods, |change, _| keys_of_pod(&change))
+            .watch(&self.unlabelled, |pod| {
+                let key = pod.was_managed().then(|| pod.key().tagged(UNLABELLED));
+                key.into_iter().collect()
+            })
+            .watch_changes(&self.namespaces, move |change, cache| {
+                for_namespaces.keys_of_namespace(&change, cache)
+            })
             .watch_changes(workloads.watch(), move |change, cache| {
-                let keys = |workload| this.keys_of_workload(workload, cache);
+                let keys = |workload| for_workloads.keys_of_workload(workload, cache);
                 change.both().flat_map(keys).collect()
             })
             .permit(Permission::new(
@@ -232,10 +304,10 @@ impl Integration for PodIntegration {
         cache: &Cache,
         workloads: &Workloads,
     ) -> Result<Loaded<PodJob>, ReadError> {
-        if key.tag() == GROUP {
-            self.load_group(key, cache, workloads)
-        } else {
-            self.load_single(key, cache, workloads)
+        match key.tag() {
+            GROUP => self.load_group(key, cache, workloads),
+            UNLABELLED => self.load_unlabelled(key, cache),
+            _ => self.load_single(key, cache, workloads),
         }
     }
 }

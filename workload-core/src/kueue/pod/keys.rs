@@ -14,7 +14,8 @@ pub const MANAGED: &str = "kueue.x-k8s.io/managed";
 #[doc(alias = "ManagedLabelValue", alias = "IsGroupWorkloadAnnotationValue")]
 pub const TRUE: &str = "true";
 
-/// Pod label: its group, which is also the name of the group's Workload.
+/// Pod annotation or label: its group, which is also the name of the group's Workload. The
+/// annotation wins, and can hold a longer name.
 #[doc(alias = "GroupNameLabel")]
 pub const GROUP_NAME: &str = "kueue.x-k8s.io/pod-group-name";
 /// Pod annotation: the size of its group.
@@ -26,7 +27,7 @@ pub const ROLE_HASH: &str = "kueue.x-k8s.io/role-hash";
 /// Pod annotation: `"false"` finishes the group once all members have ended, however they did.
 #[doc(alias = "RetriableInGroupAnnotation")]
 pub const RETRIABLE_IN_GROUP: &str = "kueue.x-k8s.io/retriable-in-group";
-/// Pod annotation, with any value: the first member is enough to queue the group.
+/// Pod annotation: with `"true"`, the first member is enough to queue the group.
 pub const GROUP_FAST_ADMISSION: &str = "kueue.x-k8s.io/pod-group-fast-admission";
 /// Pod annotation: the group never finishes.
 pub const GROUP_SERVING: &str = "kueue.x-k8s.io/pod-group-serving";
@@ -45,7 +46,8 @@ pub const IS_GROUP_WORKLOAD: &str = "kueue.x-k8s.io/is-group-workload";
 #[doc(alias = "ConditionTypeTerminationTarget")]
 pub const TERMINATION_TARGET: &str = "TerminationTarget";
 /// Workload condition: members of the group are missing.
-pub const WAITING_FOR_REPLACEMENT_PODS: &str = "WaitingForReplacementPods";
+pub const WAITING_FOR_REPLACEMENT_PODS: &str =
+    crate::kueue::keys::condition::WAITING_FOR_REPLACEMENT_PODS;
 
 /// Event on a pod: its role had more members than the Workload has room for.
 #[doc(alias = "ReasonExcessPodDeleted")]

@@ -22,7 +22,7 @@
 //! # Ok::<(), workload_core::kueue::pod::StampError>(())
 //! ```
 //!
-//! Labels, gates, [role hashes](role_hash) and Workloads are those of Kueue v0.17, so either
+//! Labels, gates, [role hashes](role_hash) and Workloads are those of Kueue v0.19, so either
 //! integration can take over the other's pods at any time. Run only one of them at a time.
 
 mod integration;

@@ -38,6 +38,13 @@ pub(super) fn hash_of_text(spec: &str) -> serde_json::Result<String> {
     serde_json::from_str::<Shape>(spec)?.hash()
 }
 
+/// The role that it had before pod-level resources counted; `None` if it has none.
+pub(super) fn hash_without_pod_resources(spec: &str) -> Option<String> {
+    let mut shape: Shape = serde_json::from_str(spec).ok()?;
+    shape.resources.take()?;
+    shape.hash().ok()
+}
+
 impl Shape {
     fn hash(mut self) -> serde_json::Result<String> {
         self.containers.take_if(|list| list.is_empty());
@@ -70,6 +77,17 @@ type Number = Plain<i32>;
 type List<T> = Plain<Vec<T>>;
 type Labels = BTreeMap<String, Text>;
 type Amounts = BTreeMap<String, Plain<Quantity>>;
+
+/// A pod's own `resources`, of which only the requests are written, without their key.
+#[derive(PartialEq, Serialize, Deserialize)]
+#[serde(from = "Resources")]
+struct PodLevel(Option<Amounts>);
+
+impl From<Resources> for PodLevel {
+    fn from(resources: Resources) -> Self {
+        Self(resources.requests)
+    }
+}
 
 fn is_zero<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -107,6 +125,7 @@ go_structs! {
         always overhead: Option<Amounts>,
         always priority: Option<i32>,
         always resource_claims: Option<Vec<ResourceClaim>>,
+        set resources: Option<PodLevel>,
         always runtime_class_name: Option<String>,
         always tolerations: Option<Vec<Toleration>>,
         always topology_spread_constraints: Option<Vec<SpreadConstraint>>,

@@ -6,8 +6,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::keys;
 use crate::kueue::keys::QUEUE_NAME;
+use crate::kueue::metadata::workload_name;
 use crate::names::{InvalidName, NameRule};
-use crate::object::MetaExt;
 
 /// Marks pods as one group, for operators that create pods themselves. The
 /// [module's example](super) shows it.
@@ -24,7 +24,7 @@ pub struct PodGroup {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum StampError {
-    /// The name of the group or its queue cannot be both a label's value and an object's name.
+    /// The name of the group or its queue cannot be an object's, or the queue's cannot be a label's value.
     #[error("label {label}: {source}")]
     Name {
         /// The label that would hold it.
@@ -97,12 +97,14 @@ impl PodGroup {
         &self,
         pods: impl IntoIterator<Item = &'a mut ObjectMeta>,
     ) -> Result<(), StampError> {
-        let labels = [(keys::GROUP_NAME, &self.name), (QUEUE_NAME, &self.queue)];
-        for (label, name) in labels {
-            let checked = NameRule::DnsSubdomain
-                .check(name)
-                .and(NameRule::LabelValue.check(name));
-            checked.map_err(|source| StampError::Name { label, source })?;
+        let rules = [
+            (keys::GROUP_NAME, &self.name, NameRule::DnsSubdomain),
+            (QUEUE_NAME, &self.queue, NameRule::DnsSubdomain),
+            (QUEUE_NAME, &self.queue, NameRule::LabelValue),
+        ];
+        for (label, name, rule) in rules {
+            rule.check(name)
+                .map_err(|source| StampError::Name { label, source })?;
         }
         let pods: Vec<_> = pods.into_iter().collect();
         let total = self.total.unwrap_or(pods.len());
@@ -111,7 +113,9 @@ impl PodGroup {
             return Err(StampError::Size { pods, total });
         }
         for (index, pod) in pods.iter().enumerate() {
-            let group = pod.label(keys::GROUP_NAME).unwrap_or_default().to_owned();
+            let group = workload_name(pod, keys::GROUP_NAME)
+                .unwrap_or_default()
+                .to_owned();
             if !group.is_empty() && group != self.name {
                 return Err(StampError::Taken { index, group });
             }
@@ -119,14 +123,20 @@ impl PodGroup {
 
         let total = total.to_string();
         let traits = self.traits.iter().map(|(key, value)| (*key, *value));
-        let annotations = traits.chain([(keys::GROUP_TOTAL_COUNT, total.as_str())]);
-        let annotations = annotations.map(|(key, value)| (key.to_owned(), value.to_owned()));
+        let (name, queue) = ((keys::GROUP_NAME, &*self.name), (QUEUE_NAME, &*self.queue));
+        let annotations = traits.chain([name, (keys::GROUP_TOTAL_COUNT, &*total)]);
+        // Selectors and Kueue v0.17 read only the label.
+        let labels = [name, queue]
+            .into_iter()
+            .filter(|(_, value)| NameRule::LabelValue.accepts(value));
+        let owned = |(key, value): (&str, &str)| (key.to_owned(), value.to_owned());
         for pod in pods {
-            let labels = labels.map(|(key, value)| (key.to_owned(), value.clone()));
-            pod.labels.get_or_insert_default().extend(labels);
+            pod.labels
+                .get_or_insert_default()
+                .extend(labels.clone().map(owned));
             pod.annotations
                 .get_or_insert_default()
-                .extend(annotations.clone());
+                .extend(annotations.clone().map(owned));
         }
         Ok(())
     }

@@ -12,10 +12,12 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::{keys, role};
-use crate::kinds::PodIndexing;
+use crate::kinds::{PodIndexing, PodPhase};
+use crate::kueue::metadata::annotation_or_label;
 use crate::kueue::{JobError, PodSet, PodSetInfo, TopologyRequest};
 use crate::object::null_as_default;
 use crate::reconcile::Observed;
+use crate::resources::{PodRequests, ResourceList};
 
 pub(super) type SeenPod = Arc<Observed<ManagedPod>>;
 
@@ -27,35 +29,29 @@ pub struct ManagedPod {
     group: Option<Box<str>>,
     role: Box<str>,
     pub(super) prebuilt: Option<Box<str>>,
-    pub(super) phase: Phase,
+    pub(super) phase: PodPhase,
     pub(super) gated: bool,
     pub(super) ready: bool,
     pub(super) unretriable: bool,
-    /// Whether it has our finalizer.
-    pub(super) held: bool,
+    pub(super) has_finalizer: bool,
+    pub(super) is_termination_target: bool,
+    /// Whether it was deleted or disrupted before it had ended, whatever it then exited with.
+    pub(super) interrupted: bool,
     /// Whether it fills a place in its group, which one that has succeeded still does.
     pub(super) counted: bool,
     pub(super) created_at: Option<Timestamp>,
     /// When it failed or was deleted, whichever is earlier.
     pub(super) ended_at: Option<Timestamp>,
-    /// When a deleted pod is taken to have stopped, even if its node never says so.
-    pub(super) given_up_at: Option<Timestamp>,
+    /// For a deleted pod that still runs: when it is taken to have ended, even if its node never says so.
+    pub(super) terminating_until: Option<Timestamp>,
     pub(super) message: Box<str>,
     pub(super) other_finalizers: Box<[String]>,
+    /// Only for a gated member of a group.
+    requests: Option<ResourceList>,
     labels: Box<str>,
     annotations: Box<str>,
     /// Empty for a member that can neither be started nor be a template any more.
     spec: Box<str>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
-pub(super) enum Phase {
-    Running,
-    Succeeded,
-    Failed,
-    #[default]
-    #[serde(other)]
-    Other,
 }
 
 impl ManagedPod {
@@ -70,11 +66,33 @@ impl ManagedPod {
     }
 
     pub(super) fn is_terminated(&self) -> bool {
-        matches!(self.phase, Phase::Succeeded | Phase::Failed)
+        self.phase.has_ended()
     }
 
     pub(super) fn is_suspended(&self) -> bool {
         self.gated || self.is_terminated()
+    }
+
+    pub(super) fn has_succeeded(&self) -> bool {
+        self.phase == PodPhase::Succeeded && !self.interrupted
+    }
+
+    /// Whether it uses its quota.
+    pub(super) fn runs(&self, now: Timestamp) -> bool {
+        match self.terminating_until {
+            Some(end) => now < end,
+            None => !self.is_suspended() && !self.interrupted,
+        }
+    }
+
+    pub(super) fn requests_if_gated(&self) -> Option<&ResourceList> {
+        self.requests.as_ref()
+    }
+
+    /// The role that it has in a Workload made before pod-level resources counted, by Kueue v0.17
+    /// or by version 0.1.0 of this crate.
+    pub(super) fn role_without_pod_resources(&self) -> Option<String> {
+        role::hash_without_pod_resources(&self.spec)
     }
 
     /// Its labels and annotations.
@@ -154,6 +172,12 @@ struct Labels {
 
 #[derive(Deserialize)]
 struct Annotations {
+    #[serde(rename = "kueue.x-k8s.io/pod-group-name")]
+    group: Option<Box<str>>,
+    #[serde(rename = "kueue.x-k8s.io/prebuilt-workload-name")]
+    prebuilt: Option<Box<str>>,
+    #[serde(rename = "kueue.x-k8s.io/pod-group-serving")]
+    serving: Option<Box<str>>,
     #[serde(rename = "kueue.x-k8s.io/role-hash")]
     role: Option<Box<str>>,
     #[serde(rename = "kueue.x-k8s.io/retriable-in-group")]
@@ -177,14 +201,17 @@ impl Scheduling {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Status<'a> {
     #[serde(deserialize_with = "null_as_default")]
-    phase: Phase,
+    phase: PodPhase,
     #[serde(deserialize_with = "null_as_default")]
     message: Box<str>,
     #[serde(borrow, deserialize_with = "null_as_default")]
     conditions: Vec<Condition<'a>>,
+    /// Read only for a pod that has succeeded and was deleted or disrupted.
+    #[serde(borrow)]
+    container_statuses: Option<&'a RawValue>,
 }
 
 #[derive(Default, Deserialize)]
@@ -199,61 +226,115 @@ struct Condition<'a> {
     last_transition_time: Option<Time>,
 }
 
+impl Status<'_> {
+    fn condition(&self, type_: &str, status: &str) -> Option<&Condition<'_>> {
+        let mut all = self.conditions.iter();
+        all.find(|found| found.type_ == type_ && found.status == status)
+    }
+
+    fn failed_at(&self) -> Option<Timestamp> {
+        let stopped = self.condition("ContainersReady", "False")?;
+        let failed = matches!(&*stopped.reason, "Failed" | "PodFailed");
+        Some(stopped.last_transition_time.as_ref().filter(|_| failed)?.0)
+    }
+
+    /// When the last container ended.
+    fn finished_at(&self) -> Option<Timestamp> {
+        let containers: Vec<Value> = serde_json::from_str(self.container_statuses?.get()).ok()?;
+        let times = containers
+            .iter()
+            .map(|container| &container["state"]["terminated"]["finishedAt"]);
+        times.filter_map(|time| time.as_str()?.parse().ok()).max()
+    }
+}
+
 impl Wire<'_> {
+    /// A pod that has ended is deleted without a grace period. But a kubelet ends a graceful
+    /// deletion with such a one too, which leaves the conditions and the times to tell the two apart.
+    fn was_interrupted(&self) -> bool {
+        let (metadata, status) = (&self.metadata, &self.status);
+        let deleted_at = metadata.deletion_timestamp.as_ref().map(|time| time.0);
+        if status.phase != PodPhase::Succeeded {
+            return deleted_at.is_some();
+        }
+        // A drain marks pods that have long finished too.
+        let disrupted = status
+            .condition("DisruptionTarget", "True")
+            .is_some_and(|found| {
+                let times = found
+                    .last_transition_time
+                    .as_ref()
+                    .zip(status.finished_at());
+                times.is_none_or(|(marked, finished)| marked.0 <= finished)
+            });
+        disrupted
+            || deleted_at.is_some_and(|deleted| {
+                metadata
+                    .deletion_grace_period_seconds
+                    .is_some_and(|grace| grace > 0)
+                    || status.condition(keys::TERMINATION_TARGET, "True").is_some()
+                    || status
+                        .finished_at()
+                        .is_some_and(|finished| deleted < finished)
+            })
+    }
+
     fn condense(self) -> serde_json::Result<ManagedPod> {
+        let (was_interrupted, spec) = (self.was_interrupted(), self.spec.get());
         let Self {
-            metadata,
-            spec,
-            status,
+            metadata, status, ..
         } = self;
         let [labels, annotations] =
             [metadata.labels, metadata.annotations].map(|map| map.map_or("{}", RawValue::get));
-        let Labels { group, prebuilt } = serde_json::from_str(labels)?;
-        let Annotations { role, retriable } = serde_json::from_str(annotations)?;
-        let scheduling: Scheduling = serde_json::from_str(spec.get())?;
+        let labelled: Labels = serde_json::from_str(labels)?;
+        let annotated: Annotations = serde_json::from_str(annotations)?;
+        let scheduling: Scheduling = serde_json::from_str(spec)?;
 
-        let group = group.filter(|name| !name.is_empty());
+        let group = annotation_or_label(annotated.group, labelled.group);
         let gated = scheduling.has_gate(keys::ADMISSION_GATE);
         let deleted_at = metadata.deletion_timestamp.map(|time| time.0);
-        let grace = metadata.deletion_grace_period_seconds;
-        let condition = |type_, holds| {
-            let mut all = status.conditions.iter();
-            all.find(|found| found.type_ == type_ && found.status == holds)
-        };
-        let failed_at = condition("ContainersReady", "False")
-            .filter(|found| matches!(&*found.reason, "Failed" | "PodFailed"))
-            .and_then(|found| Some(found.last_transition_time.as_ref()?.0));
+        let has_ended = status.phase.has_ended();
+        // No member of a serving group is ever done.
+        let is_serving = annotated.serving.as_deref() == Some(keys::TRUE);
+        let interrupted = was_interrupted || (is_serving && deleted_at.is_some());
+        let grace = SignedDuration::from_secs(metadata.deletion_grace_period_seconds.unwrap_or(0));
         let mut finalizers = metadata.finalizers;
-        let held = finalizers
+        let has_finalizer = finalizers
             .extract_if(.., |name| name == keys::MANAGED)
             .count()
             > 0;
-        let needs_spec = group.is_none() || gated || status.phase == Phase::Succeeded;
-        let never_ran = deleted_at.is_some() && scheduling.node_name.is_empty();
+        let needs_spec = group.is_none() || gated || status.phase == PodPhase::Succeeded;
 
         Ok(ManagedPod {
-            role: match role {
+            role: match annotated.role {
                 Some(role) => role,
-                None => role::hash_of_text(spec.get())?.into(),
+                None => role::hash_of_text(spec)?.into(),
+            },
+            requests: if gated && group.is_some() {
+                Some(serde_json::from_str::<PodRequests>(spec)?.0)
+            } else {
+                None
             },
             group,
-            prebuilt,
+            prebuilt: annotation_or_label(annotated.prebuilt, labelled.prebuilt),
             phase: status.phase,
             gated,
-            ready: condition("Ready", "True").is_some(),
-            unretriable: retriable.as_deref() == Some("false"),
-            held,
-            counted: status.phase != Phase::Failed && !never_ran,
+            ready: status.condition("Ready", "True").is_some(),
+            unretriable: annotated.retriable.as_deref() == Some("false"),
+            has_finalizer,
+            is_termination_target: status.condition(keys::TERMINATION_TARGET, "True").is_some(),
+            interrupted,
+            counted: status.phase != PodPhase::Failed && !interrupted,
             created_at: metadata.creation_timestamp.map(|time| time.0),
-            ended_at: failed_at.into_iter().chain(deleted_at).min(),
-            given_up_at: deleted_at
-                .zip(grace)
-                .and_then(|(time, grace)| time.checked_add(SignedDuration::from_secs(grace)).ok()),
+            ended_at: status.failed_at().into_iter().chain(deleted_at).min(),
+            terminating_until: deleted_at
+                .filter(|_| !has_ended && !scheduling.node_name.is_empty())
+                .map(|time| time.checked_add(grace).unwrap_or(Timestamp::MAX)),
             message: status.message,
             other_finalizers: finalizers.into(),
             labels: labels.into(),
             annotations: annotations.into(),
-            spec: if needs_spec { spec.get() } else { "" }.into(),
+            spec: if needs_spec { spec } else { "" }.into(),
         })
     }
 }

@@ -1,13 +1,13 @@
 //! Whether a job still asks for what its Workload was made for.
 
-use k8s_openapi::api::core::v1::{Container, Toleration};
+use k8s_openapi::api::core::v1::{Affinity, Container, Toleration};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::info::same_toleration;
 use super::template::{CONTAINER_LISTS, items};
 use super::{PodSet, PodSetInfo, is_set};
-use crate::kueue::Workload;
+use crate::kueue::{Workload, keys};
 use crate::resources::Quantity;
 
 /// Whether `job`'s pod sets are those of `workload`. `granted` is what its admission adds, if it has
@@ -22,7 +22,9 @@ pub(in crate::kueue) fn matches(
     let pairs = || job.iter().zip(stored);
     if job.len() != stored.len()
         || !pairs().all(|(ours, theirs)| {
-            ours.min_count == theirs.min_count && same_containers(ours, theirs)
+            ours.min_count == theirs.min_count
+                && same_containers(ours, theirs)
+                && same_pod_resources(ours, theirs)
         })
     {
         return false;
@@ -55,9 +57,73 @@ pub(in crate::kueue) fn matches(
         let count = admitted
             .filter(|_| may_shrink && theirs.min_count.is_some())
             .unwrap_or(theirs.count);
-        ours.count == count && tolerates(ours, theirs, granted.and_then(|infos| infos.get(index)))
+        let is_whole = ours.count == theirs.count
+            && count
+                >= theirs
+                    .count
+                    .saturating_sub(workload.status.reclaimed(&theirs.name));
+        (ours.count == count || is_whole)
+            && tolerates(ours, theirs, granted.and_then(|infos| infos.get(index)))
     });
     as_running || (suspended && as_stored())
+}
+
+/// Whether a job that is yet to start would go where `workload` says.
+pub(in crate::kueue) fn same_placement(job: &[PodSet], workload: &Workload) -> bool {
+    job.iter()
+        .zip(&workload.spec.pod_sets)
+        .all(|(ours, theirs)| {
+            let is_unrestored = ours
+                .started_by()
+                .is_some_and(|name| Some(name) == workload.metadata.name.as_deref());
+            is_unrestored || is_placed_alike(ours, theirs, workload)
+        })
+}
+
+/// Compares what decides the flavor. While the Workload can be updated for free, that extends to all
+/// that a stop restores from it, so that no edit is lost.
+pub(in crate::kueue) fn is_placed_alike(
+    ours: &PodSet,
+    theirs: &PodSet,
+    workload: &Workload,
+) -> bool {
+    let placement = |set: &PodSet| {
+        let mut info = PodSetInfo::read(&set.template).ok()?;
+        let spec = &set.template["spec"];
+        let mut rest =
+            json!({"affinity": Option::<Affinity>::deserialize(&spec["affinity"]).ok()?});
+        if workload.is_reserved() {
+            info = PodSetInfo {
+                node_selector: info.node_selector,
+                ..PodSetInfo::default()
+            };
+        } else {
+            rest["priorityClassName"] = spec["priorityClassName"].clone();
+        }
+        info.tolerations.clear();
+        for map in [&mut info.labels, &mut info.annotations] {
+            map.retain(|key, _| !keys::OF_ADMISSION.contains(&key.as_str()));
+        }
+        drop_empty(&mut rest);
+        Some((info, rest))
+    };
+    placement(ours) == placement(theirs)
+}
+
+/// What a pod is charged for besides its containers.
+fn same_pod_resources(a: &PodSet, b: &PodSet) -> bool {
+    let [a, b] = [a, b].map(|set| {
+        let spec = &set.template["spec"];
+        let mut charged = json!({
+            "resources": spec["resources"],
+            "runtimeClassName": spec["runtimeClassName"],
+            "resourceClaims": spec["resourceClaims"],
+        });
+        resources_by_value(&mut charged);
+        drop_empty(&mut charged);
+        charged
+    });
+    a == b
 }
 
 fn tolerations(set: &PodSet, added: Option<&PodSetInfo>) -> Vec<Toleration> {
@@ -95,14 +161,7 @@ fn comparable(container: &Value) -> Value {
     for port in items(&mut container, "ports").filter_map(Value::as_object_mut) {
         port.retain(|key, value| key != "protocol" || value != "TCP");
     }
-    for pointer in ["/resources/requests", "/resources/limits"] {
-        container
-            .pointer_mut(pointer)
-            .and_then(Value::as_object_mut)
-            .into_iter()
-            .flat_map(|list| list.values_mut())
-            .for_each(by_value);
-    }
+    resources_by_value(&mut container);
     for divisor in items(&mut container, "env")
         .filter_map(|entry| entry.pointer_mut("/valueFrom/resourceFieldRef/divisor"))
     {
@@ -110,6 +169,17 @@ fn comparable(container: &Value) -> Value {
     }
     drop_empty(&mut container);
     container
+}
+
+fn resources_by_value(holder: &mut Value) {
+    for pointer in ["/resources/requests", "/resources/limits"] {
+        holder
+            .pointer_mut(pointer)
+            .and_then(Value::as_object_mut)
+            .into_iter()
+            .flat_map(|list| list.values_mut())
+            .for_each(by_value);
+    }
 }
 
 fn by_value(amount: &mut Value) {

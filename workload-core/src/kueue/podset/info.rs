@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::PodSet;
-use crate::kueue::JobError;
+use super::template::field;
+use crate::kueue::{JobError, keys};
 use crate::object::{merge_patch, null_as_default};
 
 /// Where and with how many pods one pod set runs.
@@ -83,11 +84,12 @@ impl PodSetInfo {
         })
     }
 
-    /// Adds the entries of `other`. Tolerations and gates that are already here are not repeated.
+    /// Adds the entries of `other`. Tolerations and gates that are already here are not repeated, and
+    /// the keys that only an admission writes, such as [`keys::WORKLOAD`], are overwritten.
     ///
     /// # Errors
     ///
-    /// If a key has two different values. Nothing has changed then.
+    /// If any other key has two different values. Nothing has changed then.
     pub fn merge(&mut self, other: &Self) -> Result<(), JobError> {
         let maps = [
             ("annotations", &mut self.annotations, &other.annotations),
@@ -100,7 +102,9 @@ impl PodSetInfo {
         ];
         for (field, ours, theirs) in &maps {
             for (key, wanted) in *theirs {
-                if let Some(present) = ours.get(key).filter(|present| *present != wanted) {
+                if let Some(present) = ours.get(key).filter(|present| *present != wanted)
+                    && !keys::OF_ADMISSION.contains(&key.as_str())
+                {
                     return Err(JobError::Conflict {
                         field,
                         key: key.clone(),
@@ -133,6 +137,15 @@ impl PodSetInfo {
     ) -> Result<(), JobError> {
         let mut merged =
             Self::read(&serde_json::to_value(&*template).map_err(JobError::template)?)?;
+        // Only Kueue removes this gate, and only for an admission that has it. A copied job may too.
+        if merged.annotations.contains_key(keys::WORKLOAD)
+            && self.annotations.contains_key(keys::WORKLOAD)
+        {
+            let gates = &mut merged.scheduling_gates;
+            gates.retain(|gate| {
+                gate.name != keys::TOPOLOGY_GATE || self.scheduling_gates.contains(gate)
+            });
+        }
         merged.merge(self)?;
         merged.restore(template).map(|_| ())
     }
@@ -162,18 +175,6 @@ impl PodSetInfo {
     }
 
     pub(in crate::kueue) fn read(template: &Value) -> Result<Self, JobError> {
-        fn field<T: DeserializeOwned + Default>(
-            template: &Value,
-            part: &str,
-            key: &str,
-        ) -> Result<T, JobError> {
-            let value = template
-                .get(part)
-                .and_then(|part| part.get(key))
-                .unwrap_or(&Value::Null);
-            null_as_default(value)
-                .map_err(|error| JobError::Template(format!("{part}.{key}: {error}")))
-        }
         Ok(Self {
             annotations: field(template, "metadata", "annotations")?,
             labels: field(template, "metadata", "labels")?,

@@ -3,12 +3,48 @@
 use std::collections::HashMap;
 
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use crate::kueue::JobError;
+use crate::object::null_as_default;
 use crate::resources::Quantity;
 
 pub(super) const CONTAINER_LISTS: [&str; 2] = ["containers", "initContainers"];
+
+/// A list and the fields that identify its items. Kubernetes lets a pod repeat some of these, but
+/// the Workload CRD refuses a repeat in any.
+type KeyedList = (&'static str, &'static [&'static str]);
+
+const POD_LISTS: [KeyedList; 7] = [
+    ("/hostAliases", &["ip"]),
+    ("/imagePullSecrets", &["name"]),
+    ("/resourceClaims", &["name"]),
+    ("/resources/claims", &["name"]),
+    ("/schedulingGates", &["name"]),
+    (
+        "/topologySpreadConstraints",
+        &["topologyKey", "whenUnsatisfiable"],
+    ),
+    ("/volumes", &["name"]),
+];
+const LISTS_IN_A_CONTAINER: [KeyedList; 5] = [
+    ("/env", &["name"]),
+    ("/ports", &["containerPort", "protocol"]),
+    ("/resources/claims", &["name"]),
+    ("/volumeDevices", &["devicePath"]),
+    ("/volumeMounts", &["mountPath"]),
+];
+
+/// The field `key` of a template's `metadata` or `spec`.
+pub(super) fn field<T: DeserializeOwned + Default>(
+    template: &Value,
+    part: &str,
+    key: &str,
+) -> Result<T, JobError> {
+    null_as_default(&template[part][key])
+        .map_err(|error| JobError::Template(format!("{part}.{key}: {error}")))
+}
 
 pub(super) fn for_workload(template: Value) -> Result<Value, JobError> {
     let Value::Object(mut template) = template else {
@@ -30,10 +66,11 @@ pub(super) fn for_workload(template: Value) -> Result<Value, JobError> {
     let spec = spec.ok_or_else(|| JobError::template("it has no spec"))?;
     for list in CONTAINER_LISTS {
         for (index, container) in items(spec, list).enumerate() {
-            collapse_env(container);
+            collapse_repeats(container, &LISTS_IN_A_CONTAINER);
             canonicalize_resources(container, &format!("spec.{list}[{index}]"))?;
         }
     }
+    collapse_repeats(spec, &POD_LISTS);
     canonicalize_resources(spec, "spec")?;
     canonicalize_all(spec.get_mut("overhead"), "spec.overhead")?;
     for (index, volume) in items(spec, "volumes").enumerate() {
@@ -57,19 +94,28 @@ pub(super) fn items<'a>(
         .flatten()
 }
 
-/// A pod may repeat a name, and the last entry wins. The Workload CRD refuses a repeated one.
-fn collapse_env(container: &mut Value) {
-    let Some(env) = container.get_mut("env").and_then(Value::as_array_mut) else {
-        return;
-    };
-    let mut positions = HashMap::new();
-    for entry in std::mem::take(env) {
-        let position = *positions
-            .entry(entry.get("name").cloned())
-            .or_insert(env.len());
-        match env.get_mut(position) {
-            Some(earlier) => *earlier = entry,
-            None => env.push(entry),
+/// The last of several items with one key takes the place of the first. Nothing runs from this copy.
+fn collapse_repeats(parent: &mut Value, lists: &[KeyedList]) {
+    for (pointer, fields) in lists {
+        let list = parent.pointer_mut(pointer).and_then(Value::as_array_mut);
+        let Some(list) = list.filter(|list| list.len() > 1) else {
+            continue;
+        };
+        let mut positions = HashMap::new();
+        for item in std::mem::take(list) {
+            let key = fields.iter().map(|field| match (&item[field], *field) {
+                // The CRD's defaults.
+                (Value::Null, "protocol") => "TCP".into(),
+                (Value::Null, _) => "".into(),
+                (value, _) => value.clone(),
+            });
+            let position = *positions
+                .entry(key.collect::<Vec<Value>>())
+                .or_insert(list.len());
+            match list.get_mut(position) {
+                Some(earlier) => *earlier = item,
+                None => list.push(item),
+            }
         }
     }
 }

@@ -1,9 +1,10 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use serde_json::json;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
 use super::*;
-use crate::kueue::{Workload, keys};
+use crate::kueue::{JobError, Workload, keys};
 
 fn info(json: &Value) -> PodSetInfo {
     PodSetInfo::deserialize(json).unwrap()

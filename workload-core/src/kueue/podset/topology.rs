@@ -7,8 +7,8 @@ use super::parse_bool;
 use crate::admission::FieldError;
 use crate::kueue::JobError;
 use crate::kueue::keys::{
-    POD_SET_GROUP, PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY, SLICE_SIZE, SLICE_TOPOLOGY,
-    UNCONSTRAINED_TOPOLOGY,
+    POD_SET_GROUP, PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY, SLICE_CONSTRAINTS, SLICE_SIZE,
+    SLICE_TOPOLOGY, UNCONSTRAINED_TOPOLOGY,
 };
 use crate::names::NameRule;
 
@@ -33,6 +33,9 @@ pub struct TopologyRequest {
     /// The number of pods in a slice.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod_set_slice_size: Option<i32>,
+    /// Slices within slices, outermost first. It takes the place of the two fields above.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub podset_slice_required_topology_constraints: Vec<SliceConstraint>,
     /// Names the pod sets that are placed together.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod_set_group_name: Option<String>,
@@ -48,6 +51,17 @@ pub struct TopologyRequest {
     /// All other fields.
     #[serde(flatten)]
     pub other: Map<String, Value>,
+}
+
+/// One layer of slices in a [`TopologyRequest`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[doc(alias = "PodsetSliceRequiredTopologyConstraint")]
+#[non_exhaustive]
+pub struct SliceConstraint {
+    /// The level that the pods of each slice must share.
+    pub topology: String,
+    /// The number of pods in a slice.
+    pub size: i32,
 }
 
 type Annotations = BTreeMap<String, String>;
@@ -69,7 +83,9 @@ impl TopologyRequest {
         } else {
             request.unconstrained = unconstrained(annotations)?;
         }
-        if annotations.contains_key(SLICE_TOPOLOGY) && annotations.contains_key(SLICE_SIZE) {
+        if let Some(layers) = slice_constraints(annotations)? {
+            request.podset_slice_required_topology_constraints = layers;
+        } else if annotations.contains_key(SLICE_TOPOLOGY) && annotations.contains_key(SLICE_SIZE) {
             request.pod_set_slice_required_topology = text(SLICE_TOPOLOGY);
             request.pod_set_slice_size = slice_size(annotations)?;
         }
@@ -115,6 +131,46 @@ fn slice_size(annotations: &Annotations) -> Result<Option<i32>, JobError> {
     parsed(annotations, SLICE_SIZE, "a whole number from 1", |text| {
         text.parse().ok().filter(|size| *size >= 1)
     })
+}
+
+fn slice_constraints(annotations: &Annotations) -> Result<Option<Vec<SliceConstraint>>, JobError> {
+    let expected = "a JSON list of 1 to 3 {\"topology\", \"size\"} with different node labels, \
+                    and sizes from 1 that each divide the one before";
+    parsed(annotations, SLICE_CONSTRAINTS, expected, |text| {
+        let layers: Vec<SliceConstraint> = serde_json::from_str(text).ok()?;
+        let is_sound = |(depth, layer): (usize, &SliceConstraint)| {
+            let mut outer = layers.iter().take(depth);
+            layer.size >= 1
+                && NameRule::LabelKey.accepts(&layer.topology)
+                && outer
+                    .all(|outer| outer.topology != layer.topology && outer.size % layer.size == 0)
+        };
+        ((1..=3).contains(&layers.len()) && layers.iter().enumerate().all(is_sound))
+            .then_some(layers)
+    })
+}
+
+fn validate_slice_constraints(
+    annotations: &Annotations,
+    path: String,
+    count: Option<i32>,
+) -> Option<FieldError> {
+    let outermost = match slice_constraints(annotations) {
+        Ok(layers) => layers?.first()?.size,
+        Err(fault) => return Some(FieldError::invalid(path, fault)),
+    };
+    let mut rivals = [SLICE_TOPOLOGY, SLICE_SIZE, POD_SET_GROUP].into_iter();
+    if let Some(rival) = rivals.find(|key| annotations.contains_key(*key)) {
+        return Some(FieldError::forbidden(
+            path,
+            format!("it cannot be set beside {rival}"),
+        ));
+    }
+    let count = count.filter(|count| outermost > *count)?;
+    Some(FieldError::invalid(
+        path,
+        format!("a slice of {outermost} is more than the {count} pods"),
+    ))
 }
 
 /// The faults in the topology annotations at `path`, of a pod set with `count` pods if that is known.
@@ -170,6 +226,11 @@ pub(in crate::kueue) fn validate(
         )),
         _ => {}
     }
+    errors.extend(validate_slice_constraints(
+        annotations,
+        at(SLICE_CONSTRAINTS),
+        count,
+    ));
     if let Some(group) = annotations.get(POD_SET_GROUP) {
         if !group.starts_with('+') && group.parse::<u64>().is_ok() {
             errors.push(FieldError::invalid(

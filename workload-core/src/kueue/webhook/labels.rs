@@ -1,11 +1,15 @@
-//! The rules for Kueue's labels, which are the same on every kind.
+//! The rules for Kueue's labels and annotations, which are the same on every kind.
+
+use std::collections::HashSet;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::de::IgnoredAny;
 
 use crate::admission::FieldError;
-use crate::kueue::framework::context::max_execution_time;
-use crate::kueue::keys::{MAX_EXECUTION_TIME, PREBUILT_WORKLOAD, PRIORITY_CLASS, QUEUE_NAME};
+use crate::kueue::keys::{
+    ADMISSION_GATED_BY, MAX_EXECUTION_TIME, PREBUILT_WORKLOAD, PRIORITY_CLASS, QUEUE_NAME,
+};
+use crate::kueue::metadata::{adds_gates, gate_names, max_execution_time, prebuilt_workload};
 use crate::kueue::{KueueVersion, LocalQueue};
 use crate::names::NameRule;
 use crate::object::MetaExt;
@@ -45,15 +49,59 @@ pub(in crate::kueue) fn label_path(key: &str) -> String {
     format!("metadata.labels[{key}]")
 }
 
+pub(in crate::kueue) fn annotation_path(key: &str) -> String {
+    format!("metadata.annotations[{key}]")
+}
+
+/// Where the value of a key that may be an annotation or a label comes from.
+pub(in crate::kueue) fn name_path(metadata: &ObjectMeta, key: &str) -> String {
+    match metadata.annotation(key) {
+        Some(name) if !name.is_empty() => annotation_path(key),
+        _ => label_path(key),
+    }
+}
+
+fn gate_fault(metadata: &ObjectMeta) -> Option<String> {
+    let is_path = |path: &str| {
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "/-._~%!$&'()*+;=:".contains(c);
+        !path.is_empty() && path.chars().all(is_allowed)
+    };
+    let mut seen = HashSet::new();
+    gate_names(metadata).find_map(|name| {
+        let is_sound = name.len() <= 63
+            && (name.split_once('/')).is_some_and(|(domain, path)| {
+                NameRule::DnsSubdomain.accepts(domain) && is_path(path)
+            });
+        if is_sound {
+            (!seen.insert(name)).then(|| format!("{name:?} is listed twice"))
+        } else {
+            Some(format!(
+                "{name:?} is not a name like example.com/name of at most 63 bytes"
+            ))
+        }
+    })
+}
+
 pub(in crate::kueue) fn validate(metadata: &ObjectMeta) -> Vec<FieldError> {
     let mut errors = Vec::new();
-    for key in [QUEUE_NAME, PREBUILT_WORKLOAD] {
-        let name = metadata
-            .label(key)
-            .filter(|name| key != QUEUE_NAME || !name.is_empty());
+    let names = [
+        (
+            label_path(QUEUE_NAME),
+            metadata.label(QUEUE_NAME).filter(|name| !name.is_empty()),
+        ),
+        (
+            name_path(metadata, PREBUILT_WORKLOAD),
+            prebuilt_workload(metadata).or(metadata.label(PREBUILT_WORKLOAD)),
+        ),
+    ];
+    for (path, name) in names {
         let fault = name.and_then(|name| NameRule::DnsSubdomain.check(name).err());
-        errors.extend(fault.map(|fault| FieldError::invalid(label_path(key), fault)));
+        errors.extend(fault.map(|fault| FieldError::invalid(path, fault)));
     }
+    errors.extend(
+        gate_fault(metadata)
+            .map(|fault| FieldError::invalid(annotation_path(ADMISSION_GATED_BY), fault)),
+    );
     if metadata.label(MAX_EXECUTION_TIME).is_some() && max_execution_time(metadata).is_none() {
         errors.push(FieldError::invalid(
             label_path(MAX_EXECUTION_TIME),
@@ -85,11 +133,6 @@ pub(in crate::kueue) fn validate_update(
             "it cannot be removed in a namespace with a default LocalQueue",
         ),
         (
-            PREBUILT_WORKLOAD,
-            changed(PREBUILT_WORKLOAD) && !new.suspended,
-            only_suspended,
-        ),
-        (
             MAX_EXECUTION_TIME,
             changed(MAX_EXECUTION_TIME) && !(old.suspended && new.suspended),
             only_suspended,
@@ -106,7 +149,20 @@ pub(in crate::kueue) fn validate_update(
         ),
     ];
     let broken = rules.into_iter().filter(|(_, broken, _)| *broken);
-    broken
+    let mut errors: Vec<_> = broken
         .map(|(key, _, message)| FieldError::invalid(label_path(key), message))
-        .collect()
+        .collect();
+    if prebuilt_workload(old.metadata) != prebuilt_workload(new.metadata) && !new.suspended {
+        errors.push(FieldError::invalid(
+            name_path(new.metadata, PREBUILT_WORKLOAD),
+            only_suspended,
+        ));
+    }
+    if adds_gates(old.metadata, new.metadata) {
+        errors.push(FieldError::forbidden(
+            annotation_path(ADMISSION_GATED_BY),
+            "after creation, admission gates can only be removed",
+        ));
+    }
+    errors
 }

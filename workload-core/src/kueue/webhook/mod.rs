@@ -6,9 +6,10 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use self::labels::{DefaultQueues, Side};
-use super::framework::check_pod_sets;
-use super::framework::scope::{Scope, queue_name};
+use super::metadata::queue_name;
 use super::podset::topology;
+use super::podset::validation::check_pod_sets;
+use super::scope::Scope;
 use super::{GenericJob, JobError, JobKind, Options, PodSetInfo, keys};
 use crate::admission::{FieldError, Operation, Phase, Request, Response, Route, Webhook};
 use crate::object::{MetaExt, MetadataOnly, carry_over};
@@ -54,47 +55,31 @@ impl<J: GenericJob> JobWebhook<J> {
         request: &Request,
         cluster: &Reader<'_>,
     ) -> Result<Response, ReadError> {
-        let (before, mut metadata) = (
-            request.object::<Value>()?,
-            request.object::<MetadataOnly>()?.metadata,
-        );
-        let namespace = &request.namespace;
-        let mut after = before.clone();
-        if queue_name(&metadata).is_empty() {
-            // Nothing would ever start a job that was held back in such a namespace.
-            if !self.scope.manages_namespace(namespace, cluster).await? {
-                return Ok(Response::allowed());
-            }
-            let owned = metadata
-                .controller()
-                .is_some_and(|owner| self.scope.options.is_queued(owner));
-            if !owned && self.default_queues.exists_in(namespace, cluster)? {
-                metadata.labels.get_or_insert_default().insert(
-                    keys::QUEUE_NAME.to_owned(),
-                    labels::DEFAULT_QUEUE.to_owned(),
-                );
-                json_patch::merge(
-                    &mut after,
-                    &json!({"metadata": {"labels": metadata.labels}}),
-                );
-            }
-        }
-        if !self.scope.wants_queueing(&metadata) {
+        let metadata = request.object::<MetadataOnly>()?.metadata;
+        let (namespace, options) = (&request.namespace, &self.scope.options);
+        let may_default = queue_name(&metadata).is_empty()
+            && self.default_queues.exists_in(namespace, cluster)?;
+        // Nothing would ever start a job that was held back in a namespace that is not managed.
+        if !(may_default || options.wants_queueing(&metadata))
+            || !self.scope.manages_namespace(namespace, cluster).await?
+        {
             return Ok(Response::allowed());
         }
-        let job = match self.kind.decode(&after) {
+        let before = request.object::<Value>()?;
+        let job = match self.kind.decode(&before) {
             Ok(job) if job.skip() => return Ok(Response::allowed()),
             Ok(job) => job,
             Err(error) => return Ok(denied(&error)),
         };
-        if !job.is_top_level() {
-            match self
-                .scope
-                .queued_ancestor(&metadata, namespace, cluster)
-                .await?
-            {
-                Ok(None) => {}
-                Ok(Some(_)) => return Ok(Response::allowed()),
+        let mut is_owned = metadata
+            .controller()
+            .is_some_and(|owner| options.is_queued(owner));
+        if !job.is_top_level() || (may_default && is_owned) {
+            match self.scope.ancestry(&metadata, namespace, cluster).await? {
+                Ok(found) if found.queued.is_some() && !job.is_top_level() => {
+                    return Ok(Response::allowed());
+                }
+                Ok(found) => is_owned &= found.has_known_controller,
                 Err(error) => {
                     return Ok(Response::validated([FieldError::invalid(
                         "metadata.ownerReferences",
@@ -102,6 +87,13 @@ impl<J: GenericJob> JobWebhook<J> {
                     )]));
                 }
             }
+        }
+        let mut after = before.clone();
+        if may_default && !is_owned {
+            let labels = json!({keys::QUEUE_NAME: labels::DEFAULT_QUEUE});
+            json_patch::merge(&mut after, &json!({"metadata": {"labels": labels}}));
+        } else if !options.wants_queueing(&metadata) {
+            return Ok(Response::allowed());
         }
         let mut suspended = job.clone();
         suspended.suspend();
@@ -127,10 +119,10 @@ impl<J: GenericJob> JobWebhook<J> {
             return Ok(Response::allowed());
         }
         let mut errors = labels::validate(&metadata);
-        if !self.scope.wants_queueing(&metadata)
+        if !self.scope.options.wants_queueing(&metadata)
             && !old_metadata
                 .as_ref()
-                .is_some_and(|old| self.scope.wants_queueing(old))
+                .is_some_and(|old| self.scope.options.wants_queueing(old))
         {
             return Ok(Response::validated(errors));
         }
@@ -206,7 +198,7 @@ impl<J: GenericJob> Webhook for JobWebhook<J> {
             .declare(Declaration::new(self.route().path));
         match self.phase {
             Phase::Mutating => self.scope.declare(declaration),
-            Phase::Validating => declaration,
+            Phase::Validating => self.scope.declare_namespaces(declaration),
         }
     }
 
@@ -214,7 +206,8 @@ impl<J: GenericJob> Webhook for JobWebhook<J> {
         match (self.phase, request.operation) {
             (Phase::Mutating, Operation::Create) => self.default(request, cluster).await,
             (Phase::Validating, Operation::Create | Operation::Update) => {
-                self.validate(request, cluster)
+                let verdict = self.validate(request, cluster)?;
+                self.scope.if_managed(verdict, request, cluster).await
             }
             _ => Ok(Response::allowed()),
         }

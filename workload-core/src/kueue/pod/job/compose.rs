@@ -4,14 +4,16 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
+use super::PodJob;
+use super::members::{as_count, total_count};
+use super::places::sized_name;
 use super::roster::{by_role, split_off_excess};
-use super::{PodJob, as_count};
-use crate::kueue::composable::{ComposableJob, JobContext};
-use crate::kueue::framework::scope::queue_name;
+use crate::kueue::composable::JobContext;
 use crate::kueue::keys::QUEUE_NAME;
+use crate::kueue::metadata::queue_name;
 use crate::kueue::pod::keys;
 use crate::kueue::pod::view::SeenPod;
-use crate::kueue::{JobError, Workload};
+use crate::kueue::{JobError, PodSet, Workload};
 use crate::object::MetaExt;
 use crate::reconcile::Plan;
 
@@ -19,17 +21,34 @@ use crate::reconcile::Plan;
 const ASSEMBLY_PAUSE: SignedDuration = SignedDuration::from_secs(5);
 
 impl PodJob {
-    /// For each role, in order, a member that stands for it and the number of pods that it needs.
-    pub(super) fn roles(&self) -> Result<Vec<(&SeenPod, i32)>, JobError> {
+    /// One pod set for each role, and one more for each other size that members of a role have.
+    pub(super) fn group_pod_sets(&self) -> Result<Vec<PodSet>, JobError> {
         let mut counted = self.members.iter().filter(|pod| pod.counted);
         if self.is_fast() {
             let total = as_count(self.total()?);
-            return Ok(counted.next().map(|pod| (pod, total)).into_iter().collect());
+            let first = counted
+                .clone()
+                .find(|pod| pod.gated)
+                .or_else(|| counted.next());
+            return first
+                .map(|pod| pod.pod_set(pod.role(), total))
+                .into_iter()
+                .collect();
         }
-        let roles = by_role(counted).into_values();
-        Ok(roles
-            .filter_map(|pods| Some((*pods.first()?, as_count(pods.len()))))
-            .collect())
+        let mut sets = BTreeMap::<String, Vec<&SeenPod>>::new();
+        for (role, pods) in by_role(counted) {
+            let usual = pods.iter().find_map(|pod| pod.requests_if_gated());
+            for pod in pods {
+                let other_size = pod.requests_if_gated().filter(|own| Some(*own) != usual);
+                let name = other_size.map_or_else(|| role.to_owned(), |own| sized_name(role, own));
+                sets.entry(name).or_default().push(pod);
+            }
+        }
+        let pod_set = |(name, pods): (&String, &Vec<&SeenPod>)| {
+            let template = pods.iter().find(|pod| pod.gated).or(pods.first())?;
+            Some(template.pod_set(name, as_count(pods.len())))
+        };
+        sets.iter().filter_map(pod_set).collect()
     }
 
     /// Narrows the group down to the members that a new Workload is for, and lets the others go.
@@ -65,9 +84,9 @@ impl PodJob {
         context: &JobContext<'_>,
     ) -> Result<Workload, JobError> {
         if self.is_name_taken {
-            return Err(JobError::Invalid(format!(
-                "Workload {name:?} belongs to another job; give the pod group another name"
-            )));
+            return Err(JobError::WorkloadNameConflict {
+                name: name.to_owned(),
+            });
         }
         let total = self.total()?;
         if let Some(rank) = self.metadata.label(keys::GROUP_POD_INDEX)
@@ -85,7 +104,12 @@ impl PodJob {
         }
         self.check_agreement(&self.members)?;
 
-        let mut workload = context.new_workload(self, name.to_owned(), self.pod_sets()?);
+        let mut workload = context.new_workload(
+            self.first.namespace(),
+            name.to_owned(),
+            &self.metadata,
+            self.group_pod_sets()?,
+        );
         let metadata = &mut workload.metadata;
         metadata.labels = Some(self.united_labels(context.label_keys_to_copy())?)
             .filter(|labels| !labels.is_empty());
@@ -105,7 +129,7 @@ impl PodJob {
             let theirs = pod.metadata()?;
             let disputed = if queue_name(&theirs) != queue {
                 QUEUE_NAME
-            } else if super::total_count(&theirs) != Ok(total) {
+            } else if total_count(&theirs) != Ok(total) {
                 keys::GROUP_TOTAL_COUNT
             } else {
                 continue;

@@ -5,49 +5,59 @@ use std::collections::{BTreeMap, HashSet};
 
 use k8s_openapi::jiff::Timestamp;
 
+use super::places::Places;
+use crate::kueue::Workload;
 use crate::kueue::pod::view::SeenPod;
-use crate::kueue::{PodSet, Workload};
 use crate::object::MetaExt;
 
 #[derive(Default)]
 pub(super) struct Roster {
     /// Those with a place. One that has failed keeps it until another comes.
     pub(super) kept: Vec<SeenPod>,
-    /// Those that could run, but whose role is full.
+    /// Those that could run, but whose pod set is full, and those that run without one.
     pub(super) excess: Vec<SeenPod>,
     /// Those that cannot run and hold no place.
     pub(super) replaced: Vec<SeenPod>,
-    /// Those that could run, but whose role the Workload does not have.
-    pub(super) strangers: Vec<SeenPod>,
+    /// Those that wait, and that no pod set is for.
+    pub(super) unmatched: Vec<SeenPod>,
     pub(super) has_vacancies: bool,
+    pub(super) has_empty_pod_set: bool,
 }
 
 impl Roster {
-    pub(super) fn new(members: &[SeenPod], sets: &[PodSet]) -> Self {
-        let (mut roster, mut roles) = (Self::default(), by_role(members));
-        for set in sets {
+    pub(super) fn new(members: &[SeenPod], workload: &Workload) -> Self {
+        let (mut roster, sets) = (Self::default(), Places::of(workload));
+        let mut by_set = BTreeMap::<_, Vec<_>>::new();
+        for pod in members {
+            by_set.entry(sets.find(pod)).or_default().push(pod);
+        }
+        for set in &workload.spec.pod_sets {
             let places = usize::try_from(set.count).unwrap_or(0);
-            let role = roles.remove(set.name.as_str()).into_iter().flatten();
+            let role = by_set
+                .remove(&Some(set.name.as_str()))
+                .into_iter()
+                .flatten();
             let (mut counted, mut lost): (Vec<_>, Vec<_>) =
                 role.cloned().partition(|pod| pod.counted);
             roster.excess.extend(split_off_excess(&mut counted, places));
 
             let vacancies = places.saturating_sub(counted.len());
             roster.has_vacancies |= vacancies > 0;
+            roster.has_empty_pod_set |= vacancies > 0 && counted.is_empty();
             lost.sort_by_key(|pod| {
                 let last_active = pod.ended_at.unwrap_or(Timestamp::MAX);
-                (!pod.held, Reverse(last_active), pod.created_at)
+                (!pod.has_finalizer, Reverse(last_active), pod.created_at)
             });
             roster
                 .replaced
                 .extend(lost.drain(vacancies.min(lost.len())..));
             roster.kept.extend(counted.into_iter().chain(lost));
         }
-        for pod in roles.into_values().flatten().cloned() {
-            if pod.counted {
-                roster.strangers.push(pod);
-            } else {
-                roster.replaced.push(pod);
+        for pod in by_set.into_values().flatten().cloned() {
+            match (pod.counted, pod.is_suspended()) {
+                (true, true) => roster.unmatched.push(pod),
+                (true, false) => roster.excess.push(pod),
+                (false, _) => roster.replaced.push(pod),
             }
         }
         roster
@@ -69,7 +79,7 @@ pub(super) fn split_off_excess(pods: &mut Vec<SeenPod>, places: usize) -> Vec<Se
     if pods.len() <= places {
         return Vec::new();
     }
-    pods.sort_by_key(|pod| (!pod.held, pod.gated, pod.created_at));
+    pods.sort_by_key(|pod| (!pod.has_finalizer, pod.gated, pod.created_at));
     pods.split_off(places)
 }
 

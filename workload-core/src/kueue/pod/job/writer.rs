@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
 use crate::kueue::composable::Stop;
@@ -11,7 +12,7 @@ use crate::kueue::pod::keys;
 use crate::kueue::pod::view::SeenPod;
 use crate::kueue::{JobError, PodSetInfo, StopReason, Workload};
 use crate::object::MetaExt;
-use crate::reconcile::{Effect, Event, Observed, Ownership, Plan, Write};
+use crate::reconcile::{Effect, Event, Observed, Ownership, Pinned, Plan, Write};
 
 /// How the members of a group are written to.
 #[derive(Clone, Copy, Debug)]
@@ -28,7 +29,7 @@ impl Writer {
 
     /// Removes our finalizer. The patch replaces the whole list, so it is pinned to its version.
     pub(super) fn release<'a>(self, pods: impl IntoIterator<Item = &'a SeenPod>) -> Plan {
-        self.together(pods.into_iter().filter(|pod| pod.held).map(|pod| {
+        self.together(pods.into_iter().filter(|pod| pod.has_finalizer).map(|pod| {
             let patch = json!({"metadata": {"finalizers": pod.other_finalizers}});
             Write::patch(pod.pinned(), patch)
         }))
@@ -45,6 +46,16 @@ impl Writer {
         plan
     }
 
+    /// Records that pods were deleted while they ran. Once they have ended, nothing else shows that.
+    pub(super) fn mark_deleted<'a>(
+        self,
+        pods: impl Iterator<Item = &'a SeenPod>,
+        now: Timestamp,
+    ) -> Plan {
+        let message = "The pod was deleted before it had finished";
+        self.together(pods.map(|pod| mark(pod.pinned(), "PodDeleted", message, now)))
+    }
+
     /// Says why on each pod, and deletes it in any version: kubelets must not hold up an eviction.
     pub(super) fn terminate<'a>(
         self,
@@ -58,21 +69,9 @@ impl Writer {
             _ => stop.reason.as_str().to_owned(),
         };
         let targets = pods.map(|pod| pod.pinned().any_version());
-        let marks = targets.clone().map(|pod| {
-            let condition = json!({
-                "type": keys::TERMINATION_TARGET,
-                "status": "True",
-                "reason": reason,
-                "message": stop.message,
-                "lastTransitionTime": Time(stop.now),
-            });
-            Write::apply_status(
-                &pod,
-                "kueue",
-                Ownership::Respect,
-                json!({"conditions": [condition]}),
-            )
-        });
+        let marks = targets
+            .clone()
+            .map(|pod| mark(&pod, &reason, stop.message, stop.now));
         let deletions = targets.clone().map(|pod| Write::delete(&pod));
         let mut plan = self.together(marks).and(self.together(deletions));
         plan.extend(targets.map(|pod| Event::normal(&pod, "Stopped", stop.message)));
@@ -80,11 +79,33 @@ impl Writer {
     }
 }
 
+fn mark(pod: &Pinned, reason: &str, message: &str, now: Timestamp) -> Write {
+    let condition = json!({
+        "type": keys::TERMINATION_TARGET,
+        "status": "True",
+        "reason": reason,
+        "message": message,
+        "lastTransitionTime": Time(now),
+    });
+    Write::apply_status(
+        pod,
+        "kueue",
+        Ownership::Force,
+        json!({"conditions": [condition]}),
+    )
+}
+
 /// The one patch that places a pod as `info` says and lets the scheduler have it.
 pub(super) fn ungate(pod: &SeenPod, info: &PodSetInfo) -> Result<Write, JobError> {
     let current = pod.placement()?;
     let mut started = current.clone();
     started.merge(info)?;
+    // The hash of a started pod would differ, and its role may have several pod sets.
+    if pod.group().is_some() {
+        started
+            .annotations
+            .insert(keys::ROLE_HASH.to_owned(), info.name.clone());
+    }
     let placed_by_kueue = info
         .scheduling_gates
         .iter()

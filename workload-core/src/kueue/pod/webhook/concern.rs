@@ -18,7 +18,12 @@ const LABELS: [&str; 6] = [
     job::MAX_EXECUTION_TIME,
 ];
 /// Every annotation that a rule reads.
-const ANNOTATIONS: [&str; 8] = [
+const ANNOTATIONS: [&str; 13] = [
+    keys::GROUP_NAME,
+    keys::ROLE_HASH,
+    job::PREBUILT_WORKLOAD,
+    job::ADMISSION_GATED_BY,
+    job::SLICE_CONSTRAINTS,
     keys::GROUP_TOTAL_COUNT,
     keys::RETRIABLE_IN_GROUP,
     job::REQUIRED_TOPOLOGY,
@@ -29,9 +34,10 @@ const ANNOTATIONS: [&str; 8] = [
     job::POD_SET_GROUP,
 ];
 
-const PLAIN_NAME: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
+const PLAIN_NAME: &str = "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$";
 /// The values that no rule for a new pod refuses. Any other mark needs a closer look.
-const PLAIN_VALUES: [(&str, &str); 6] = [
+const PLAIN_VALUES: [(&str, &str); 7] = [
+    (keys::ROLE_HASH, ""),
     (keys::MANAGED, "^true$"),
     (keys::GROUP_NAME, PLAIN_NAME),
     (job::QUEUE_NAME, PLAIN_NAME),
@@ -64,8 +70,9 @@ fn is_plain() -> String {
         }
     });
     let paired = format!(
-        "{} == {}",
+        "({} || {}) == {}",
         has("labels", keys::GROUP_NAME),
+        has("annotations", keys::GROUP_NAME),
         has("annotations", keys::GROUP_TOTAL_COUNT)
     );
     tests.chain([paired]).collect::<Vec<_>>().join(" && ")

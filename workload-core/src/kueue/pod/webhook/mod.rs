@@ -15,7 +15,8 @@ use self::rules::Reviewed;
 use super::keys;
 use crate::admission::{FieldError, Operation, Phase, Request, Response, Route, Webhook};
 use crate::kueue::Options;
-use crate::kueue::framework::scope::{Scope, queue_name};
+use crate::kueue::metadata::queue_name;
+use crate::kueue::scope::Scope;
 use crate::kueue::webhook::labels::DefaultQueues;
 use crate::object::{ApiResource, MetaExt, lean_metadata};
 use crate::reconcile::{Declaration, ReadError, Reader};
@@ -78,18 +79,14 @@ impl PodWebhook {
             let defaulted = queue_name(&metadata).is_empty()
                 && self.default_queues.exists_in(namespace, cluster)?;
             // Owners are read live, so they come last: most pods of a cluster never get that far.
-            if !(defaulted || self.scope.wants_queueing(&metadata))
+            if !(defaulted || self.scope.options.wants_queueing(&metadata))
                 || !self.scope.manages_namespace(namespace, cluster).await?
             {
                 return Ok(Response::allowed());
             }
-            match self
-                .scope
-                .queued_ancestor(&metadata, namespace, cluster)
-                .await?
-            {
-                Ok(None) => {}
-                Ok(Some(_)) => return Ok(Response::allowed()),
+            match self.scope.ancestry(&metadata, namespace, cluster).await? {
+                Ok(found) if found.queued.is_some() => return Ok(Response::allowed()),
+                Ok(_) => {}
                 Err(error) => return Ok(denied("metadata.ownerReferences", error)),
             }
             if defaulted {
@@ -150,7 +147,7 @@ impl Webhook for PodWebhook {
             .declare(Declaration::new(self.route().path));
         match self.phase {
             Phase::Mutating => self.scope.declare(declaration),
-            Phase::Validating => declaration,
+            Phase::Validating => self.scope.declare_namespaces(declaration),
         }
     }
 
@@ -158,7 +155,8 @@ impl Webhook for PodWebhook {
         match (self.phase, request.operation) {
             (Phase::Mutating, Operation::Create) => self.gate(request, cluster).await,
             (Phase::Validating, Operation::Create | Operation::Update) => {
-                self.validate(request, cluster)
+                let verdict = self.validate(request, cluster)?;
+                self.scope.if_managed(verdict, request, cluster).await
             }
             _ => Ok(Response::allowed()),
         }

@@ -5,24 +5,32 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 
-use crate::kueue::{Options, keys};
+use super::Options;
+use crate::admission::{Request, Response};
 use crate::object::{ApiResource, Gvk, MetaExt, MetadataOnly, ObjectRef};
 use crate::reconcile::{Declaration, Permission, Pinned, ReadError, Reader, Verb, Watch};
 
 const MOST_ANCESTORS: usize = 10;
 
 #[derive(Debug)]
-pub(in crate::kueue) struct Scope {
-    pub(in crate::kueue) options: Options,
+pub(super) struct Scope {
+    pub(super) options: Options,
     namespaces: Watch<MetadataOnly>,
 }
 
-/// The queued job on whose quota another object runs.
-#[derive(Debug)]
-pub(in crate::kueue) struct Ancestor(pub(in crate::kueue) Pinned);
+/// What was found among the controllers of an object.
+#[derive(Debug, Default)]
+pub(super) struct Ancestry {
+    /// The highest queued job, on whose quota the object runs.
+    pub(super) queued: Option<Pinned>,
+    /// Whether its own controller exists, and is of a known kind.
+    pub(super) has_known_controller: bool,
+    /// Whether one of them is being deleted.
+    pub(super) is_deleting: bool,
+}
 
 #[derive(Clone, Debug, thiserror::Error)]
-pub(in crate::kueue) enum AncestryError {
+pub(super) enum AncestryError {
     #[error("its owner, {0}, does not exist")]
     Missing(ObjectRef),
     /// A cycle ends here too.
@@ -31,28 +39,37 @@ pub(in crate::kueue) enum AncestryError {
 }
 
 impl Scope {
-    pub(in crate::kueue) fn new(options: Options, jobs: &ApiResource) -> Self {
+    pub(super) fn new(options: Options, jobs: &ApiResource) -> Self {
         Self {
             options: options.queued_owner(jobs.clone()),
             namespaces: Watch::new(ApiResource::of::<Namespace>()),
         }
     }
 
-    pub(in crate::kueue) fn declare(&self, declaration: Declaration) -> Declaration {
-        let read_live = self
-            .options
-            .known_owners()
-            .chain([self.namespaces.resource()]);
-        read_live
+    pub(super) fn declare(&self, declaration: Declaration) -> Declaration {
+        (self.options.known_owners())
             .map(|resource| Permission::new(resource, [Verb::Get]))
-            .fold(declaration.read(&self.namespaces), Declaration::permit)
+            .fold(self.declare_namespaces(declaration), Declaration::permit)
     }
 
-    pub(in crate::kueue) fn wants_queueing(&self, metadata: &ObjectMeta) -> bool {
-        self.options.manage_jobs_without_queue_name || !queue_name(metadata).is_empty()
+    pub(super) fn declare_namespaces(&self, declaration: Declaration) -> Declaration {
+        let read_live = Permission::new(self.namespaces.resource(), [Verb::Get]);
+        declaration.read(&self.namespaces).permit(read_live)
     }
 
-    pub(in crate::kueue) async fn manages_namespace(
+    /// A validating webhook's verdict, which does not count in a namespace that is not managed.
+    pub(super) async fn if_managed(
+        &self,
+        verdict: Response,
+        request: &Request,
+        cluster: &Reader<'_>,
+    ) -> Result<Response, ReadError> {
+        let counts = verdict == Response::allowed()
+            || self.manages_namespace(&request.namespace, cluster).await?;
+        Ok(if counts { verdict } else { Response::allowed() })
+    }
+
+    pub(super) async fn manages_namespace(
         &self,
         name: &str,
         cluster: &Reader<'_>,
@@ -78,15 +95,15 @@ impl Scope {
             .is_some_and(|namespace| selected(&namespace)))
     }
 
-    /// The highest queued job among the controllers of an object. An owner of an unknown kind ends
-    /// the search unread, since we may have no right to read it.
-    pub(in crate::kueue) async fn queued_ancestor(
+    /// Follows the controllers of an object upward. An owner of an unknown kind ends the search
+    /// unread, since we may have no permission to read it. So does one that only has the owner's name.
+    pub(super) async fn ancestry(
         &self,
         metadata: &ObjectMeta,
         namespace: &str,
         cluster: &Reader<'_>,
-    ) -> Result<Result<Option<Ancestor>, AncestryError>, ReadError> {
-        let (mut next, mut ancestor) = (metadata.controller().cloned(), None);
+    ) -> Result<Result<Ancestry, AncestryError>, ReadError> {
+        let (mut next, mut found) = (metadata.controller().cloned(), Ancestry::default());
         for _ in 0..=MOST_ANCESTORS {
             let known = next.filter(|owner| {
                 self.options
@@ -94,28 +111,24 @@ impl Scope {
                     .any(|resource| resource.gvk().is_kind_of(owner))
             });
             let Some(owner) = known else {
-                return Ok(Ok(ancestor));
+                return Ok(Ok(found));
             };
             let address = ObjectRef::namespaced(Gvk::of_owner(&owner), namespace, &owner.name);
-            let Some(parent) = cluster
-                .get_live::<MetadataOnly>(&address)
-                .await?
-                .filter(|parent| parent.uid() == owner.uid)
-            else {
+            let Some(parent) = cluster.get_live::<MetadataOnly>(&address).await? else {
                 return Ok(Err(AncestryError::Missing(address)));
             };
-            if self.options.is_queued(&owner) && self.wants_queueing(&parent.metadata) {
-                ancestor = Some(Ancestor(parent.pinned().clone()));
+            if parent.uid() != owner.uid {
+                return Ok(Ok(found));
+            }
+            found.has_known_controller = true;
+            found.is_deleting |= parent.is_deleting();
+            if self.options.is_queued(&owner) && self.options.wants_queueing(&parent.metadata) {
+                found.queued = Some(parent.pinned().clone());
             }
             next = parent.metadata.controller().cloned();
         }
         Ok(Err(AncestryError::TooDeep))
     }
-}
-
-/// The LocalQueue that an object names; empty if none.
-pub(in crate::kueue) fn queue_name(metadata: &ObjectMeta) -> &str {
-    metadata.label(keys::QUEUE_NAME).unwrap_or_default()
 }
 
 fn selects(selector: &LabelSelector, labels: &BTreeMap<String, String>) -> bool {

@@ -1,131 +1,13 @@
-//! Jobs made of several objects, as a pod group is.
-//!
-//! A [`GenericJob`](super::GenericJob) is one object that can be suspended. Anything else needs an
-//! [`Integration`] that loads it as a [`ComposableJob`], which plans its own starting and stopping.
-//! The [`JobReconciler`](super::JobReconciler) does the rest: priority, eviction, quota and
-//! completion.
-
-use std::sync::Arc;
-
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::jiff::Timestamp;
 
-pub use super::framework::context::JobContext;
-use super::framework::writes;
-use super::{
-    Completion, JobError, KueueVersion, PodSet, PodSetInfo, ReclaimablePods, StopReason, Workload,
-};
-use crate::object::{ApiResource, Condition, Gvk, MetaExt};
-use crate::reconcile::{Cache, Declaration, Index, Key, Observed, Pinned, Plan, ReadError, Watch};
-
-/// A cached Workload.
-pub type SeenWorkload = Arc<Observed<Workload>>;
-
-/// Finds the job behind a key.
-pub trait Integration: Send + Sync + 'static {
-    /// What a key stands for.
-    type Job: ComposableJob;
-
-    /// The kind of the job's objects. It names the reconciler and its field manager.
-    fn resource(&self) -> &ApiResource;
-
-    /// Adds the watches and rights for the job's own objects, and maps Workload events to keys.
-    fn declare(&self, declaration: Declaration, workloads: &Workloads) -> Declaration;
-
-    /// Reads the job and the Workloads that may be its own.
-    ///
-    /// # Errors
-    ///
-    /// If a read fails.
-    fn load(
-        &self,
-        key: &Key,
-        cache: &Cache,
-        workloads: &Workloads,
-    ) -> Result<Loaded<Self::Job>, ReadError>;
-}
-
-/// What an [`Integration`] found.
-#[derive(Debug)]
-#[non_exhaustive]
-pub enum Loaded<J> {
-    /// Nothing that concerns Kueue.
-    Ignored,
-    /// A job that cannot be read. The user is told, and nothing else is done.
-    Malformed {
-        /// The object to blame.
-        object: Pinned,
-        /// What is wrong with it.
-        error: Box<JobError>,
-    },
-    /// The job is gone or going. Its Workloads lose their finalizer, and it is finalized.
-    Gone {
-        /// The job, if it still exists.
-        job: Option<J>,
-        /// Its Workloads.
-        workloads: Vec<SeenWorkload>,
-    },
-    /// The job has become part of another, as a pod that joins a group does.
-    Absorbed {
-        /// The Workloads that it had on its own, which are deleted.
-        workloads: Vec<SeenWorkload>,
-    },
-    /// A live job.
-    Present {
-        /// The job.
-        job: J,
-        /// The Workloads that may be its own. Those that do not match it are deleted.
-        workloads: Vec<SeenWorkload>,
-    },
-}
-
-/// The cached Workloads, in the version of Kueue's API that is in use.
-#[derive(Clone, Debug)]
-pub struct Workloads(Watch<Workload>);
-
-const BY_CONTROLLER: Index<Workload> = Index::new("controller", |workload| {
-    let owner = workload.metadata.controller();
-    owner
-        .map(|owner| owner_key(&Gvk::of_owner(owner), &owner.name))
-        .into_iter()
-        .collect()
-});
-
-fn owner_key(gvk: &Gvk, name: &str) -> String {
-    [gvk.group(), gvk.kind(), name].join("/")
-}
-
-impl Workloads {
-    /// The Workloads of this version.
-    pub fn new(version: KueueVersion) -> Self {
-        Self(Watch::new(version.resource::<Workload>()))
-    }
-
-    /// The watch, for triggers and for reading by name.
-    pub fn watch(&self) -> &Watch<Workload> {
-        &self.0
-    }
-
-    /// Adds the cache and the index that [`controlled_by`](Self::controlled_by) reads.
-    pub fn declare(&self, declaration: Declaration) -> Declaration {
-        declaration.index(&self.0, &BY_CONTROLLER)
-    }
-
-    /// The Workloads whose controller has this kind and name, whatever its UID.
-    ///
-    /// # Errors
-    ///
-    /// If the index was not declared.
-    pub fn controlled_by(
-        &self,
-        cache: &Cache,
-        gvk: &Gvk,
-        namespace: &str,
-        name: &str,
-    ) -> Result<Vec<SeenWorkload>, ReadError> {
-        cache.lookup(&self.0, &BY_CONTROLLER, namespace, &owner_key(gvk, name))
-    }
-}
+use super::outcome::{Completion, StopReason};
+use super::workloads::is_orphan;
+use super::{JobContext, SeenWorkload, writes};
+use crate::kueue::podset::equivalence;
+use crate::kueue::{JobError, PodSet, PodSetInfo, ReclaimablePods, Workload, keys};
+use crate::object::{Condition, MetaExt};
+use crate::reconcile::{Observed, Pinned, Plan};
 
 /// An order to start a job.
 #[derive(Debug)]
@@ -145,8 +27,6 @@ pub struct Start<'a> {
 pub struct Stop<'a> {
     /// The Workload, if there is one.
     pub workload: Option<&'a Observed<Workload>>,
-    /// What the templates had before the start, if that is known.
-    pub original: Option<&'a [PodSetInfo]>,
     /// Why.
     pub reason: StopReason,
     /// The text for the `Stopped` event.
@@ -165,6 +45,45 @@ pub struct Matching {
     pub surplus: Vec<SeenWorkload>,
     /// What keeps the job's objects in step with it. The rest of the pass follows this.
     pub upkeep: Plan,
+    /// An object that cannot run on it, and why. The user is told once nothing else is to be done.
+    pub left_out: Option<(Pinned, JobError)>,
+}
+
+impl Matching {
+    /// Matches a job that is one object with the first equivalent Workload that it controls.
+    /// Those of an earlier job with its name are let go.
+    pub fn of_controlled(
+        job: &impl ComposableJob,
+        workloads: &[SeenWorkload],
+        context: &JobContext<'_>,
+    ) -> Self {
+        let (mut matching, uid) = (Self::default(), job.pinned().uid.as_str());
+        // Once it runs, a job's templates have what the admission added.
+        let is_placed_alike = |workload: &Workload| {
+            !job.is_suspended()
+                || job.finished().is_some()
+                || (job.pod_sets()).is_ok_and(|sets| equivalence::same_placement(&sets, workload))
+        };
+        for workload in workloads {
+            let is_controlled = workload.metadata.is_controlled_by(uid);
+            if is_controlled
+                && matching.matched.is_none()
+                && job.is_equivalent(workload, context)
+                && is_placed_alike(workload)
+            {
+                matching.matched = Some(workload.clone());
+            } else if is_controlled || workload.metadata.label(keys::JOB_UID) == Some(uid) {
+                matching.surplus.push(workload.clone());
+            } else if is_orphan(workload) {
+                matching
+                    .upkeep
+                    .extend(writes::abandon(workload, context.now()));
+            } else {
+                matching.upkeep.extend(writes::remove_finalizer(workload));
+            }
+        }
+        matching
+    }
 }
 
 /// A job as the reconciler drives it. An error from any method is reported to the user and not retried.
@@ -182,8 +101,35 @@ pub trait ComposableJob: Clone + Send + Sync {
     /// Whether any part of the job waits to be started.
     fn is_suspended(&self) -> bool;
 
-    /// Whether it still uses its quota. If time alone can end that, have [`stop`](Self::stop) wake.
+    /// Whether it still uses its quota.
     fn is_active(&self, now: Timestamp) -> bool;
+
+    /// When the last of its terminating pods is taken to have ended, even if its node never says so.
+    fn terminating_until(&self) -> Option<Timestamp> {
+        None
+    }
+
+    /// Whether its controller reports running pods although all of it is suspended.
+    fn runs_while_suspended(&self) -> bool {
+        false
+    }
+
+    /// Sets aside the parts that somebody has deleted, and plans to let them go once they have
+    /// ended. It is called first, and its plan is carried out last.
+    fn sweep(&mut self, now: Timestamp) -> Plan {
+        let _ = now;
+        Plan::new()
+    }
+
+    /// Whether, after the [`sweep`](Self::sweep), it is unfinished and only deleted parts are left.
+    fn is_vacant(&self) -> bool {
+        false
+    }
+
+    /// Whether its waiting Workload moves to the queue that it names now.
+    fn follows_queue_name(&self) -> bool {
+        true
+    }
 
     /// Whether all of its pods are ready or have succeeded.
     fn pods_ready(&self) -> bool;
@@ -219,7 +165,10 @@ pub trait ComposableJob: Clone + Send + Sync {
 
     /// Whether `workload` was made for the job as it is now.
     fn is_equivalent(&self, workload: &Workload, context: &JobContext<'_>) -> bool {
-        context.is_equivalent(self, workload)
+        let sets = self.pod_sets();
+        sets.is_ok_and(|sets| {
+            context.is_equivalent(self.metadata(), &sets, self.is_suspended(), workload)
+        })
     }
 
     /// Sorts the loaded Workloads. It may narrow the job down to what the rest of the pass is to see.
@@ -228,7 +177,7 @@ pub trait ComposableJob: Clone + Send + Sync {
         workloads: &[SeenWorkload],
         context: &JobContext<'_>,
     ) -> Result<Matching, JobError> {
-        Ok(context.match_controlled(self, workloads))
+        Ok(Matching::of_controlled(self, workloads, context))
     }
 
     /// What makes a prebuilt Workload the job's own; nothing if it is.
@@ -252,7 +201,7 @@ pub trait ComposableJob: Clone + Send + Sync {
     /// A new Workload for the job. The reconciler adds the priority.
     #[doc(alias = "ConstructComposableWorkload")]
     fn compose(&self, context: &JobContext<'_>) -> Result<Workload, JobError> {
-        context.controlled_workload(self)
+        Ok(context.controlled_workload(self.pinned(), self.metadata(), self.pod_sets()?))
     }
 
     /// The pods that are done for good.

@@ -18,20 +18,20 @@ use crate::reconcile::{Cache, Declaration, Observed, ReadError, Watch};
 /// Either sort of priority class.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Class {
+pub(in crate::kueue) struct Class {
     value: i32,
     global_default: bool,
 }
 
 #[derive(Debug)]
-pub(super) struct CatalogWatches {
+pub(in crate::kueue) struct CatalogWatches {
     flavors: Watch<ResourceFlavor>,
     workload_classes: Watch<Class>,
     pod_classes: Watch<Class>,
 }
 
 impl CatalogWatches {
-    pub(super) fn new(version: KueueVersion) -> Self {
+    pub(in crate::kueue) fn new(version: KueueVersion) -> Self {
         Self {
             flavors: Watch::new(version.resource::<ResourceFlavor>()).optional(),
             workload_classes: Watch::new(version.resource::<WorkloadPriorityClass>()).optional(),
@@ -39,14 +39,14 @@ impl CatalogWatches {
         }
     }
 
-    pub(super) fn declare(&self, declaration: Declaration) -> Declaration {
+    pub(in crate::kueue) fn declare(&self, declaration: Declaration) -> Declaration {
         declaration
             .read(&self.flavors)
             .read(&self.workload_classes)
             .read(&self.pod_classes)
     }
 
-    pub(super) fn read(&self, cache: &Cache) -> Result<Catalog, ReadError> {
+    pub(in crate::kueue) fn read(&self, cache: &Cache) -> Result<Catalog, ReadError> {
         Ok(Catalog {
             flavors: cache.list(&self.flavors, "")?,
             workload_classes: cache.list(&self.workload_classes, "")?,
@@ -65,13 +65,13 @@ pub(in crate::kueue) struct Catalog {
 /// Something that may yet be created, so the pass is retried.
 #[derive(Debug, thiserror::Error)]
 #[error("{kind} {name:?} does not exist; create it or name another")]
-pub(super) struct Missing {
+pub(in crate::kueue) struct Missing {
     kind: &'static str,
     name: String,
 }
 
 #[derive(Debug)]
-pub(super) enum GrantError {
+pub(in crate::kueue) enum GrantError {
     Missing(Missing),
     Unfit(JobError),
 }
@@ -91,7 +91,7 @@ fn named<'a, T>(
 impl Catalog {
     /// Sets the priority from the first that applies: the WorkloadPriorityClass, the pods' class as
     /// the job or else a template names it, and the cluster's default.
-    pub(super) fn prioritize(
+    pub(in crate::kueue) fn prioritize(
         &self,
         workload: &mut Workload,
         workload_class: &str,
@@ -138,7 +138,10 @@ impl Catalog {
     }
 
     /// What the admission of `workload` adds to each of its pod sets.
-    pub(super) fn granted(&self, workload: &Workload) -> Result<Vec<PodSetInfo>, GrantError> {
+    pub(in crate::kueue) fn granted(
+        &self,
+        workload: &Workload,
+    ) -> Result<Vec<PodSetInfo>, GrantError> {
         let Some(admission) = &workload.status.admission else {
             return Ok(Vec::new());
         };
@@ -153,6 +156,14 @@ impl Catalog {
             let mut info = self
                 .placement(set, assignment)
                 .map_err(GrantError::Missing)?;
+            // Being admitted again without the pods that are done is no partial admission.
+            if info.count
+                == set
+                    .count
+                    .saturating_sub(workload.status.reclaimed(&set.name))
+            {
+                info.count = set.count;
+            }
             info.annotations.insert(
                 keys::WORKLOAD.into(),
                 workload.metadata.name.clone().unwrap_or_default(),

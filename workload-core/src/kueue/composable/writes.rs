@@ -1,9 +1,12 @@
 //! Every write to an existing Workload.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::workloads::{is_orphan, owner_gvk};
 use crate::kueue::keys::{self, condition};
+use crate::kueue::metadata::{adds_gates, admission_gates};
 use crate::kueue::{ReclaimablePods, Workload, WorkloadSpec, WorkloadStatus};
 use crate::names::NameRule;
 use crate::object::{Condition, Conditions, MetaExt, merge_patch};
@@ -11,12 +14,13 @@ use crate::reconcile::{Observed, Ownership, Pinned, Plan, Write};
 
 /// Kueue's scheduler applies under this name too, so what a write leaves out is removed.
 const ADMISSION_MANAGER: &str = "kueue-admission";
-const ADMISSION_CONDITIONS: [&str; 8] = [
+const ADMISSION_CONDITIONS: [&str; 9] = [
     condition::QUOTA_RESERVED,
     condition::EVICTED,
     condition::ADMITTED,
     condition::REQUEUED,
     condition::FINISHED,
+    condition::PODS_READY,
     "BlockedOnPreemptionGates",
     "Preempted",
     "DeactivationTarget",
@@ -53,24 +57,85 @@ pub(in crate::kueue) fn take_control(job: &Pinned, workload: &Observed<Workload>
         .cloned();
     let owners: Vec<_> = others.chain([job.controller_reference()]).collect();
     let uid = Some(&job.uid).filter(|uid| NameRule::LabelValue.accepts(uid));
+    let metadata = json!({
+        "ownerReferences": owners,
+        "labels": {keys::JOB_UID: uid},
+        "annotations": {
+            keys::JOB_OWNER_GVK: owner_gvk(&job.object.gvk),
+            keys::JOB_OWNER_NAME: job.object.name,
+        },
+    });
     Plan::new().then(Write::patch(
         workload.pinned(),
-        json!({"metadata": {"ownerReferences": owners, "labels": {keys::JOB_UID: uid}}}),
+        json!({"metadata": metadata}),
     ))
 }
 
-pub(super) fn change_spec(workload: &Observed<Workload>, spec: &WorkloadSpec) -> Option<Write> {
+/// Lets go of a Workload whose job is gone. One that had a job of its own is finished first, since
+/// the garbage collector never takes an orphan.
+pub(in crate::kueue) fn abandon(
+    workload: &Observed<Workload>,
+    now: Timestamp,
+) -> impl Iterator<Item = Write> + use<> {
+    let had_job = workload.metadata.controller().is_some() || is_orphan(workload);
+    let finish = (had_job && !workload.is_finished() && !workload.is_deleting()).then(|| {
+        let status = match workload.eviction().filter(|_| workload.is_reserved()) {
+            Some(eviction) => without_quota(workload, eviction, Requeue::Never, now),
+            None => workload.status.clone(),
+        };
+        finish_from(
+            workload,
+            status,
+            "OwnerNotFound",
+            "The job was deleted",
+            now,
+        )
+    });
+    finish.into_iter().chain(remove_finalizer(workload))
+}
+
+/// Changes the spec, and drops the admission gates that `job` has lost. It is one write, so that the
+/// Workload is never in the queue without the edits that a gate waited for.
+pub(in crate::kueue) fn resubmit(
+    workload: &Observed<Workload>,
+    spec: Option<&WorkloadSpec>,
+    job: &ObjectMeta,
+) -> Option<Write> {
+    let mut patch = serde_json::Map::new();
+    let changes = spec.and_then(|spec| merge_patch(&json!(workload.spec), &json!(spec)));
+    patch.extend(changes.map(|changes| ("spec".to_owned(), changes)));
+    let gates = admission_gates(job);
+    if gates != admission_gates(&workload.metadata) && !adds_gates(&workload.metadata, job) {
+        let annotations = json!({"annotations": {keys::ADMISSION_GATED_BY: gates}});
+        patch.insert("metadata".to_owned(), annotations);
+    }
+    (!patch.is_empty()).then(|| Write::patch(workload.pinned(), patch.into()))
+}
+
+pub(in crate::kueue) fn change_spec(
+    workload: &Observed<Workload>,
+    spec: &WorkloadSpec,
+) -> Option<Write> {
     let patch = merge_patch(&json!(workload.spec), &json!(spec))?;
     Some(Write::patch(workload.pinned(), json!({"spec": patch})))
 }
 
-pub(super) fn finish(
+pub(in crate::kueue) fn finish(
     workload: &Observed<Workload>,
     reason: &str,
     message: &str,
     now: Timestamp,
 ) -> Write {
-    let mut status = workload.status.clone();
+    finish_from(workload, workload.status.clone(), reason, message, now)
+}
+
+fn finish_from(
+    workload: &Observed<Workload>,
+    mut status: WorkloadStatus,
+    reason: &str,
+    message: &str,
+    now: Timestamp,
+) -> Write {
     status.conditions.set(
         Condition::new(condition::FINISHED, true, reason, message)
             .observing(workload.metadata.generation),
@@ -79,12 +144,31 @@ pub(super) fn finish(
     apply_admission(workload, status)
 }
 
+/// Whether an evicted Workload goes straight back into its queue.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::kueue) enum Requeue {
+    /// After a preemption or a node failure. Otherwise Kueue decides when.
+    ByReason,
+    /// Its job could not use another admission.
+    Never,
+}
+
 /// Gives back the quota of an evicted Workload. Kueue holds it until this write.
-pub(super) fn release_quota(
+pub(in crate::kueue) fn release_quota(
     workload: &Observed<Workload>,
     eviction: &Condition,
+    requeue: Requeue,
     now: Timestamp,
 ) -> Write {
+    apply_admission(workload, without_quota(workload, eviction, requeue, now))
+}
+
+fn without_quota(
+    workload: &Workload,
+    eviction: &Condition,
+    requeue: Requeue,
+    now: Timestamp,
+) -> WorkloadStatus {
     let mut status = WorkloadStatus {
         admission: None,
         ..workload.status.clone()
@@ -95,7 +179,8 @@ pub(super) fn release_quota(
             now,
         );
     };
-    let requeued = matches!(eviction.reason.as_str(), "Preempted" | "NodeFailures");
+    let requeued = requeue == Requeue::ByReason
+        && matches!(eviction.reason.as_str(), "Preempted" | "NodeFailures");
     set(
         condition::REQUEUED,
         requeued,
@@ -140,7 +225,7 @@ pub(super) fn release_quota(
             earlier.saturating_add(this_run).min(i32::MAX.into()).into(),
         );
     }
-    apply_admission(workload, status)
+    status
 }
 
 fn apply_admission(workload: &Observed<Workload>, mut status: WorkloadStatus) -> Write {
@@ -164,7 +249,7 @@ fn apply_admission(workload: &Observed<Workload>, mut status: WorkloadStatus) ->
 }
 
 /// Applies all of a manager's conditions, if one of them differs from what is stored.
-pub(super) fn apply_conditions(
+pub(in crate::kueue) fn apply_conditions(
     workload: &Observed<Workload>,
     manager: &str,
     wanted: &[Condition],
@@ -194,16 +279,12 @@ pub(super) fn apply_conditions(
 
 /// Applies the counts that Kueue would accept, if they differ from those stored. A refused write
 /// would be retried for ever, and hold up an eviction.
-pub(super) fn apply_reclaimable(
+pub(in crate::kueue) fn apply_reclaimable(
     workload: &Observed<Workload>,
     reported: &[ReclaimablePods],
 ) -> Option<Write> {
     let stored = &workload.status.reclaimable_pods;
-    let count_in = |list: &[ReclaimablePods], name: &str| {
-        list.iter()
-            .find(|pods| pods.name == name)
-            .map_or(0, |pods| pods.count)
-    };
+    let count_in = ReclaimablePods::count_in;
     let accepted = workload.spec.pod_sets.iter().map(|set| {
         let floor = if workload.is_reserved() {
             count_in(stored, &set.name)

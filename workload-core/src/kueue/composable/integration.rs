@@ -1,0 +1,77 @@
+use super::{ComposableJob, SeenWorkload, Workloads};
+use crate::kueue::JobError;
+use crate::object::ApiResource;
+use crate::reconcile::{Cache, Declaration, Key, Pinned, ReadError};
+
+/// Finds the job behind a key.
+pub trait Integration: Send + Sync + 'static {
+    /// What a key stands for.
+    type Job: ComposableJob;
+
+    /// The kind of the job's objects. It names the reconciler and its field manager.
+    fn resource(&self) -> &ApiResource;
+
+    /// Adds the watches and permissions for the job's own objects, and maps Workload events to keys.
+    fn declare(&self, declaration: Declaration, workloads: &Workloads) -> Declaration;
+
+    /// Reads the job and the Workloads that may be its own.
+    ///
+    /// # Errors
+    ///
+    /// If a read fails.
+    fn load(
+        &self,
+        key: &Key,
+        cache: &Cache,
+        workloads: &Workloads,
+    ) -> Result<Loaded<Self::Job>, ReadError>;
+}
+
+/// What an [`Integration`] found.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Loaded<J> {
+    /// Nothing that concerns Kueue.
+    Ignored,
+    /// A job that cannot be read. The user is told, and nothing else is done.
+    Malformed {
+        /// The object to blame.
+        object: Pinned,
+        /// What is wrong with it.
+        error: Box<JobError>,
+    },
+    /// An object of a job has lost the label by which it is watched. The label is put back.
+    Unlabelled {
+        /// The object.
+        object: Pinned,
+        /// The label's key.
+        key: &'static str,
+        /// Its value.
+        value: &'static str,
+    },
+    /// The job is gone or going. Its Workloads are finished and lose their finalizer, and it is
+    /// finalized.
+    Gone {
+        /// The job, if it still exists.
+        job: Option<J>,
+        /// Its Workloads.
+        workloads: Vec<SeenWorkload>,
+    },
+    /// A group of pods that has none left. Its Workload waits a while for replacements.
+    Vacant {
+        /// The Workload.
+        workload: SeenWorkload,
+    },
+    /// The job has become part of another, as a pod that joins a group does.
+    Absorbed {
+        /// The Workloads that it had on its own, which are deleted.
+        workloads: Vec<SeenWorkload>,
+    },
+    /// A live job.
+    Present {
+        /// The job.
+        job: J,
+        /// The Workloads that may be its own. Those that do not match it are deleted.
+        workloads: Vec<SeenWorkload>,
+    },
+}

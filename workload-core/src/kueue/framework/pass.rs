@@ -1,0 +1,76 @@
+//! What the steps of one decision share.
+
+use crate::kueue::composable::{ComposableJob, JobContext, SeenWorkload, Stop, writes};
+use crate::kueue::{JobError, StopReason, Workload};
+use crate::reconcile::{Event, Observed, Pinned, Plan, ReconcileError, Write};
+
+pub(super) type Decision = Result<Plan, ReconcileError>;
+
+pub(super) struct Pass<'a, J> {
+    pub(super) job: &'a J,
+    pub(super) context: &'a JobContext<'a>,
+}
+
+/// Does `plan` even if what follows it fails. Its writes lead to another pass, which meets the error again.
+pub(super) fn first(plan: Plan, rest: Decision) -> Decision {
+    match rest {
+        Ok(rest) => Ok(plan.and(rest)),
+        Err(error) if plan.is_empty() => Err(error),
+        Err(_) => Ok(plan),
+    }
+}
+
+/// A fault in the job itself, which its user has to fix.
+pub(super) fn refusal(job: &Pinned, error: JobError) -> ReconcileError {
+    let reason = match error {
+        JobError::WorkloadNameConflict { .. } => "WorkloadNameConflict",
+        _ => "ErrWorkloadCompose",
+    };
+    ReconcileError::permanent(error).reported_on(job, reason)
+}
+
+impl<J: ComposableJob> Pass<'_, J> {
+    pub(super) fn has_pods(&self) -> bool {
+        self.job.finished().is_none() && self.job.is_active(self.context.now())
+    }
+
+    pub(super) fn stop(
+        &self,
+        workload: Option<&Observed<Workload>>,
+        reason: StopReason,
+        message: &str,
+    ) -> Decision {
+        let stop = Stop {
+            workload,
+            reason,
+            message,
+            now: self.context.now(),
+        };
+        self.job.stop(&stop).map_err(|error| self.refusal(error))
+    }
+
+    pub(super) fn finalize(&self) -> Decision {
+        self.job.finalize().map_err(|error| self.refusal(error))
+    }
+
+    pub(super) fn discard(&self, surplus: &[SeenWorkload]) -> Plan {
+        let mut plan = Plan::new();
+        for workload in surplus {
+            plan.extend(writes::remove_finalizer(workload));
+            if !workload.is_deleting() {
+                plan.push(Write::delete(workload.pinned()));
+                plan.push(self.event("DeletedWorkload", "Deleted", workload));
+            }
+        }
+        plan
+    }
+
+    pub(super) fn refusal(&self, error: JobError) -> ReconcileError {
+        refusal(self.job.pinned(), error)
+    }
+
+    pub(super) fn event(&self, reason: &str, verb: &str, workload: &Workload) -> Event {
+        let name = workload.metadata.name.as_deref().unwrap_or_default();
+        Event::normal(self.job.pinned(), reason, format!("{verb} Workload {name}"))
+    }
+}

@@ -1,0 +1,184 @@
+use async_trait::async_trait;
+use k8s_openapi::jiff::Timestamp;
+
+use super::snapshot::{JobSnapshot, Parent, Standing};
+use crate::kueue::Options;
+use crate::kueue::composable::catalog::{Catalog, CatalogWatches};
+use crate::kueue::composable::{ComposableJob, Integration, Loaded, SeenWorkload, Workloads};
+use crate::kueue::keys::condition;
+use crate::kueue::metadata::prebuilt_workload;
+use crate::kueue::scope::Scope;
+use crate::object::{Gvk, MetaExt, MetadataOnly, ObjectRef};
+use crate::reconcile::{
+    Cache, Declaration, Key, Permission, Pinned, Plan, ReadError, Reader, ReconcileError,
+    Reconciler, Verb,
+};
+
+/// Keeps each job of one kind in step with its Workload.
+///
+/// | When | It |
+/// |---|---|
+/// | a job names a queue | creates its Workload, and suspends it if it runs |
+/// | the Workload is admitted | starts the job on the flavors that it was given |
+/// | the Workload is evicted | stops and restores the job, and once no pod runs, releases the quota |
+/// | the job is edited | updates a waiting Workload, or stops the job and replaces an admitted one |
+/// | the job finishes or is deleted | finishes the Workload, which frees the quota |
+/// | a queued job owns the job | makes no Workload, and suspends it while its owner is not admitted |
+#[derive(Debug)]
+pub struct JobReconciler<I> {
+    integration: I,
+    scope: Scope,
+    workloads: Workloads,
+    catalog: CatalogWatches,
+}
+
+impl<I: Integration> JobReconciler<I> {
+    /// A reconciler for a [`JobKind`](crate::kueue::JobKind), or any other integration.
+    #[doc(alias = "NewGenericReconcilerFactory")]
+    pub fn new(integration: I, options: Options) -> Self {
+        let (workloads, catalog) = (
+            Workloads::new(options.version),
+            CatalogWatches::new(options.version),
+        );
+        Self {
+            scope: Scope::new(options, integration.resource()),
+            integration,
+            workloads,
+            catalog,
+        }
+    }
+
+    async fn standing(&self, job: &I::Job, cluster: &Reader<'_>) -> Result<Standing, ReadError> {
+        let namespace = &job.pinned().object.namespace;
+        if !self.scope.manages_namespace(namespace, cluster).await? {
+            return Ok(Standing::Unmanaged);
+        }
+        if !job.is_top_level() {
+            let ancestry = match self
+                .scope
+                .ancestry(job.metadata(), namespace, cluster)
+                .await?
+            {
+                Ok(ancestry) => ancestry,
+                Err(error) => return Ok(Standing::Unknown(error)),
+            };
+            match &ancestry.queued {
+                Some(_) if ancestry.is_deleting => return Ok(Standing::Child(Parent::Ending)),
+                Some(ancestor) => return Ok(Standing::Child(self.parent(ancestor, cluster)?)),
+                None => {}
+            }
+        }
+        Ok(if self.scope.options.wants_queueing(job.metadata()) {
+            Standing::Queued
+        } else {
+            Standing::Unqueued
+        })
+    }
+
+    /// What the Workloads of `ancestor` say of it. The newest unfinished one counts.
+    fn parent(&self, ancestor: &Pinned, cache: &Cache) -> Result<Parent, ReadError> {
+        let ObjectRef {
+            gvk,
+            namespace,
+            name,
+        } = &ancestor.object;
+        let workloads = self.workloads.controlled_by(cache, gvk, namespace, name)?;
+        let newest = (workloads.iter())
+            .filter(|workload| workload.metadata.is_controlled_by(&ancestor.uid))
+            .max_by_key(|workload| {
+                (
+                    !workload.is_finished(),
+                    &workload.metadata.creation_timestamp,
+                )
+            });
+        let Some(workload) = newest else {
+            return Ok(Parent::Waiting);
+        };
+        Ok(
+            match workload.status.conditions.holding(condition::FINISHED) {
+                Some(end) if ["Succeeded", "Failed"].contains(&end.reason.as_str()) => {
+                    Parent::Ending
+                }
+                None if workload.is_admitted() => Parent::Admitted,
+                _ => Parent::Waiting,
+            },
+        )
+    }
+
+    /// Leaves out the Workloads whose job exists after all, and has yet to reach the cache.
+    async fn without_live_owner(
+        workloads: &mut Vec<SeenWorkload>,
+        cluster: &Reader<'_>,
+    ) -> Result<(), ReadError> {
+        for workload in std::mem::take(workloads) {
+            if let Some(owner) = workload.metadata.controller() {
+                let address =
+                    ObjectRef::namespaced(Gvk::of_owner(owner), workload.namespace(), &owner.name);
+                let live = cluster.get_live::<MetadataOnly>(&address).await?;
+                if live.is_some_and(|job| job.uid() == owner.uid && !job.is_deleting()) {
+                    continue;
+                }
+            }
+            workloads.push(workload);
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl<I: Integration> Reconciler for JobReconciler<I> {
+    type Snapshot = JobSnapshot<I::Job>;
+
+    fn declare(&self) -> Declaration {
+        let (jobs, workloads) = (
+            self.integration.resource(),
+            self.workloads.watch().resource(),
+        );
+        let mut declaration =
+            Declaration::new(format!("kueue-{}", jobs.gvk().kind().to_lowercase()))
+                .permit(Permission::new(
+                    workloads,
+                    [Verb::Create, Verb::Patch, Verb::Delete],
+                ))
+                .permit(Permission::status(workloads));
+        if self.scope.options.delete_deactivated_after.is_some() {
+            declaration = declaration.permit(Permission::new(jobs, [Verb::Delete]));
+        }
+        let declaration = self
+            .catalog
+            .declare(self.scope.declare(self.workloads.declare(declaration)));
+        self.integration.declare(declaration, &self.workloads)
+    }
+
+    async fn observe(&self, key: &Key, cluster: &Reader<'_>) -> Result<Self::Snapshot, ReadError> {
+        let mut loaded = self.integration.load(key, cluster, &self.workloads)?;
+        let (mut standing, mut catalog) = (Standing::Unmanaged, Catalog::default());
+        match &mut loaded {
+            Loaded::Present { job, workloads } => {
+                standing = self.standing(job, cluster).await?;
+                catalog = self.catalog.read(cluster)?;
+                if let Some(name) = prebuilt_workload(job.metadata()) {
+                    workloads.retain(|workload| workload.name() != name);
+                    workloads.extend(cluster.get(self.workloads.watch(), key.namespace(), name)?);
+                }
+            }
+            Loaded::Gone {
+                job: None,
+                workloads,
+            } if cluster.is_confirming() => {
+                Self::without_live_owner(workloads, cluster).await?;
+            }
+            _ => {}
+        }
+        Ok(JobSnapshot {
+            loaded,
+            standing,
+            catalog,
+            failed_write: cluster.failed_write().cloned(),
+        })
+    }
+
+    fn decide(&self, seen: &Self::Snapshot, now: Timestamp) -> Result<Plan, ReconcileError> {
+        seen.decide(&self.scope.options, now)
+    }
+}
