@@ -11,11 +11,24 @@ const AGGREGATED_DISCOVERY: &str =
 /// for another project's kind. Pass it to [`install_crd`](crate::ControlPlane::install_crd).
 ///
 /// `api_version` is `group/version`, as in `stand_in_crd("ray.io/v1", "RayJob", Scope::Namespaced)`.
-/// The plural is the one that kube guesses for the kind.
+/// The plural is the one that kube guesses for the kind. Kueue's Workload keeps its conditions apart
+/// by type, as the real one does, since several managers apply them.
 pub fn stand_in_crd(api_version: &str, kind: &str, scope: Scope) -> Value {
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
     let gvk = kube::core::GroupVersionKind::gvk(group, version, kind);
     let plural = kube::core::ApiResource::from_gvk(&gvk).plural;
+    let mut schema = open_object(&Value::Null);
+    if (group, kind) == ("kueue.x-k8s.io", "Workload") {
+        let mut condition = open_object(&json!({"type": {"type": "string"}}));
+        condition["required"] = json!(["type"]);
+        let conditions = json!({
+            "type": "array",
+            "items": condition,
+            "x-kubernetes-list-type": "map",
+            "x-kubernetes-list-map-keys": ["type"],
+        });
+        schema = open_object(&json!({"status": open_object(&json!({"conditions": conditions}))}));
+    }
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -36,13 +49,17 @@ pub fn stand_in_crd(api_version: &str, kind: &str, scope: Scope) -> Value {
                 "served": true,
                 "storage": true,
                 "subresources": {"status": {}},
-                "schema": {"openAPIV3Schema": {
-                    "type": "object",
-                    "x-kubernetes-preserve-unknown-fields": true,
-                }},
+                "schema": {"openAPIV3Schema": schema},
             }],
         },
     })
+}
+
+/// The schema of an object that has these properties, if any, and keeps all others.
+fn open_object(properties: &Value) -> Value {
+    let mut schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    json_patch::merge(&mut schema, &json!({"properties": properties}));
+    schema
 }
 
 pub(crate) async fn install_crd(api: &Namespace, crd: &Value) -> Result<()> {
