@@ -1,13 +1,11 @@
 //! What happens around an admission by the real Kueue.
 
 use serde_json::{Value, json};
-use workload_core::kueue::{JobKind, Options, keys};
+use workload_core::kueue::keys;
 use workload_testkit::Behavior;
 use workload_testkit::kueue::{API_VERSION, Flavor, Queue};
 
-use crate::support::{
-    Bench, HOSTNAME, batch, condition, holds, is_running, job, queueing, template,
-};
+use crate::support::{Bench, HOSTNAME, batch, condition, holds, is_running, job, template};
 
 async fn pods(bench: &Bench, count: usize) -> Vec<Value> {
     bench
@@ -57,11 +55,7 @@ async fn a_job_admitted_at_exactly_its_minimum_starts_and_is_restored() {
 #[tokio::test]
 #[ignore = "needs Go to build Kueue"]
 async fn succeeded_pods_give_their_quota_to_the_next_job() {
-    let bench = Bench::with_kueue(queueing(
-        JobKind::batch(),
-        Options::new().wait_for_pods_ready(),
-    ))
-    .await;
+    let bench = Bench::with_kueue(batch()).await;
     let first = bench.create(&job("first", 4)).await;
     let ready = bench.workload(&first, holds("PodsReady")).await;
     assert_eq!(condition(&ready, "PodsReady")["reason"], "Started");
@@ -95,12 +89,19 @@ async fn succeeded_pods_give_their_quota_to_the_next_job() {
 }
 
 #[tokio::test]
-#[ignore = "needs Go to build Kueue"]
 async fn a_template_that_contradicts_the_admission_fails_to_start() {
-    let bench = Bench::with_kueue(batch()).await;
+    let bench = Bench::without_kueue(batch()).await;
     let mut manifest = job("clash", 1);
-    manifest["spec"]["template"]["metadata"] = json!({"labels": {keys::POD_SET: "other"}});
+    manifest["spec"]["template"]["metadata"] = json!({"labels": {"disk": "slow"}});
     let job = bench.create(&manifest).await;
+    let waiting = bench
+        .workload(&job, |workload| workload["status"].is_object())
+        .await;
+    let updates = json!([{"name": "main", "labels": {"disk": "fast"}}]);
+    let checks =
+        json!({"admissionChecks": [{"name": "disks", "state": "Ready", "podSetUpdates": updates}]});
+    let checked = bench.ns.patch_status(&waiting, &checks).await.unwrap();
+    bench.ns.admit(&checked).await.unwrap();
     let workload = bench.workload(&job, holds("Finished")).await;
     assert_eq!(condition(&workload, "Finished")["reason"], "FailedToStart");
     assert!(!is_running(&bench.ns.refresh(&job).await.unwrap()));

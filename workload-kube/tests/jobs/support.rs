@@ -3,6 +3,7 @@ use workload_core::crd::Crd;
 use workload_core::kueue::{GenericJob, JobKind, Options, keys};
 use workload_core::reconcile::Scope;
 use workload_kube::operator::Operator;
+pub(crate) use workload_testkit::condition;
 use workload_testkit::kueue::{API_VERSION, Flavor, Kueue, Queue, stand_in_crds};
 use workload_testkit::{ControlPlane, Namespace, RunningOperator, stand_in_crd};
 
@@ -165,16 +166,6 @@ pub(crate) fn job(name: &str, pods: i32) -> Value {
         name,
         &json!({"parallelism": pods, "completions": pods, "template": template("1")}),
     )
-}
-
-pub(crate) fn condition<'a>(object: &'a Value, type_: &str) -> &'a Value {
-    let mut conditions = object["status"]["conditions"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    conditions
-        .find(|condition| condition["type"] == type_)
-        .unwrap_or(&Value::Null)
 }
 
 pub(crate) fn holds(type_: &'static str) -> impl Fn(&Value) -> bool {

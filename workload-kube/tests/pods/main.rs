@@ -4,6 +4,7 @@
 mod differential;
 mod hand_over;
 mod lifecycle;
+mod quota;
 mod specs;
 mod support;
 mod webhook;

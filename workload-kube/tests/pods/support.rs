@@ -3,6 +3,7 @@ use workload_core::kueue::keys::QUEUE_NAME;
 use workload_core::kueue::pod::{PodIntegration, PodWebhook, keys};
 use workload_core::kueue::{JobReconciler, Options};
 use workload_kube::operator::Operator;
+pub(crate) use workload_testkit::condition;
 use workload_testkit::kueue::{API_VERSION, Flavor, Queue};
 use workload_testkit::{Behavior, Namespace};
 
@@ -93,15 +94,6 @@ pub(crate) fn is_released(object: &Value) -> bool {
 
 pub(crate) fn is_running(pod: &Value) -> bool {
     pod["status"]["phase"] == "Running" && pod["metadata"]["deletionTimestamp"].is_null()
-}
-
-pub(crate) fn condition<'a>(object: &'a Value, type_: &str) -> &'a Value {
-    let mut conditions = object["status"]["conditions"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    let found = conditions.find(|condition| condition["type"] == type_);
-    found.unwrap_or(&Value::Null)
 }
 
 pub(crate) async fn members(

@@ -1,0 +1,6 @@
+//! Tables of what the job reconciler decides, for batch Jobs and for pods.
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod jobs;
+mod pods;
+mod support;
