@@ -1,7 +1,7 @@
 //! More runs than is charged.
 
 use serde_json::{Value, json};
-use workload_testkit::simulation::{Cluster, Object, Script};
+use workload_testkit::simulation::{Change, Cluster, Object, Script};
 
 use super::scenario::{
     JOB, MINUTE, charged_cpus, cluster, create, expect, fill_queue, fixture, is_queued, kueue,
@@ -67,7 +67,7 @@ fn is_held_back_despite_a_false_owner(mut object: Value, is_held_back: fn(&Objec
         script,
         "it is held back from the start, and has its own Workload",
         move |end| {
-            let mut versions = end.history().iter().map(|change| change.object());
+            let mut versions = end.history().iter().map(Change::object);
             versions.all(|object| object.name() != "impostor" || is_held_back(object))
                 && workloads(end).len() == 2
         },

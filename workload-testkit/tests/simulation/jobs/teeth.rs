@@ -90,15 +90,18 @@ fn a_start_without_a_version_is_caught() {
 }
 
 #[test]
-fn a_stop_that_cannot_be_resumed_after_a_crash_is_caught() {
-    let failure = found_by_faults(|mut write| {
+fn a_stop_that_leaves_the_flavors_selector_is_caught() {
+    let failure = tampered(|mut write| {
         if let Write::Patch { patch, .. } = &mut write
-            && patch["spec"]["suspend"] == true
+            && patch["spec"]["suspend"] != false
+            && let Some(pod_spec) = patch.pointer_mut("/spec/template/spec")
         {
-            *patch = json!({"spec": {"suspend": true}});
+            *pod_spec = json!({});
         }
         vec![write]
-    });
+    })
+    .run()
+    .unwrap_err();
     assert_eq!(broken_rule(&failure), "a job without quota is restored");
 }
 

@@ -199,7 +199,8 @@ fn starting_a_group_takes_one_write_for_each_pod_and_one_event() {
         .iter()
         .filter(|change| change.author() == "kueue-pod");
     let written: Vec<_> = ours.map(|change| change.object().name()).collect();
-    assert_eq!(written.len(), 4, "{written:?}");
+    // The Workload is created, and told twice whether the pods are ready.
+    assert_eq!(written.len(), 6, "{written:?}");
     assert_eq!(messages(&cluster, "Started").len(), 1);
 
     let talkative = Setup {

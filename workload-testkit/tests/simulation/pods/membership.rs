@@ -115,9 +115,9 @@ fn a_group_that_is_still_being_created_draws_no_warning() {
 #[test]
 fn a_group_that_makes_no_workload_is_told_why_and_loses_no_pod() {
     let last = |change: Value| move |rank| if rank == 2 { change.clone() } else { json!({}) };
-    let nine = Group {
-        name: "nine",
-        size: 9,
+    let many = Group {
+        name: "many",
+        size: 19,
     };
     let create = |change| TRAIN.create(Script::new(), last(change));
     let roles = |rank| annotated(keys::ROLE_HASH, &format!("role-{rank}"));
@@ -137,7 +137,7 @@ fn a_group_that_makes_no_workload_is_told_why_and_loses_no_pod() {
             "below 3",
         ),
         (TRAIN.create(Script::new(), teams), "team=team-1"),
-        (nine.create(Script::new(), roles), "9 pod sets"),
+        (many.create(Script::new(), roles), "19 pod sets"),
     ] {
         let options = Options::new().copy_label("team");
         let cluster = Setup {

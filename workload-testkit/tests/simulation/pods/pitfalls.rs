@@ -207,7 +207,7 @@ fn the_workload_of_another_job_with_the_name_of_a_group_is_left_alone() {
         });
     simulation.explore(SCHEDULES).unwrap();
     let cluster = simulation.run().unwrap();
-    assert!(messages(&cluster, "ErrWorkloadCompose")[0].contains("belongs to another job"));
+    assert!(messages(&cluster, "WorkloadNameConflict")[0].contains("belongs to another job"));
 }
 
 #[test]
