@@ -10,6 +10,9 @@
 //! # Ok::<(), duration::ParseDurationError>(())
 //! ```
 
+// kube-core's `Duration` is not used. It accepts "" and "--1s", which Go refuses, computes in floating
+// point, and writes 90 minutes as "5400s" where Go writes "1h30m0s".
+
 use k8s_openapi::jiff::SignedDuration;
 
 const MICROSECOND: u128 = 1_000;

@@ -3,14 +3,17 @@
 //! Nothing here touches the network or reads a clock, and there is no async runtime: `workload-kube`
 //! connects it to a cluster, and `workload-testkit` to a local or a simulated one.
 //!
-//! | To | Start at |
-//! |---|---|
-//! | Apply a manifest, wait for it, pick a pod, delete it | [`session`] |
-//! | Have Kueue queue your own kind | [`kueue`] |
-//! | Queue plain pods and pod groups | [`kueue::pod`] |
-//! | Write a reconciler or a webhook | [`reconcile`], [`admission`] |
-//! | Read YAML as kubectl does | [`manifest`] |
-//! | Add up what pods request | [`resources`], [`kinds`] |
+//! | To | Start at | In |
+//! |---|---|---|
+//! | Apply a manifest, wait for it, pick a pod, delete it | [`GenericRuntime`](session::GenericRuntime) | [`session`] |
+//! | Have Kueue queue your own kind | [`GenericJob`](kueue::GenericJob), or a [`JobDescription`](kueue::JobDescription) without code | [`kueue`] |
+//! | Queue plain pods and pod groups | [`PodIntegration`](kueue::pod::PodIntegration) | [`kueue::pod`] |
+//! | Write a reconciler | [`Reconciler`](reconcile::Reconciler) | [`reconcile`] |
+//! | Write an admission webhook | [`Webhook`](admission::Webhook) | [`admission`] |
+//! | Read YAML as kubectl does | [`read`](manifest::read) | [`manifest`] |
+//! | Add up what pods request | [`PodResources`](resources::PodResources) | [`resources`] |
+//!
+//! The other modules hold the types that those take and return.
 //!
 //! This works out what Kueue would charge for a Job:
 //!
@@ -46,6 +49,7 @@
 pub mod admission;
 #[cfg(feature = "schema")]
 pub mod crd;
+#[doc(hidden)]
 pub mod duration;
 pub mod kinds;
 pub mod kueue;

@@ -25,6 +25,9 @@
 //! assert_eq!(NoEmptyMaps.route().path, "/validate--v1-configmap");
 //! ```
 
+// kube-core's admission types are not used. Its request decodes both objects in full, as one type
+// and whether or not a webhook reads them, where ours keeps their text until a view is asked for.
+
 mod request;
 mod response;
 mod route;
@@ -43,7 +46,7 @@ pub trait Webhook: Send + Sync + 'static {
     /// Which requests it is asked about.
     fn route(&self) -> Route;
 
-    /// The caches and rights that [`review`](Self::review) needs. Triggers are ignored.
+    /// The caches and permissions that [`review`](Self::review) needs. Triggers are ignored.
     fn declare(&self) -> Declaration {
         Declaration::new(self.route().path)
     }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
 use crate::object::{Gvk, ObjectRef};
-use crate::reconcile::ReadError;
+use crate::reconcile::{ReadError, SharedError};
 
 /// What a user is doing to an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -119,7 +119,7 @@ impl Request {
             let gvk = Gvk::new(format!("{group}/{version}").trim_start_matches('/'), kind);
             ReadError::Undecodable {
                 object: ObjectRef::namespaced(gvk, &self.namespace, &self.name),
-                cause: error.to_string(),
+                cause: SharedError::new(error),
             }
         })
     }

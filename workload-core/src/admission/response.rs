@@ -57,6 +57,7 @@ impl Response {
     }
 
     /// The `AdmissionReview` that answers the request with this `uid`.
+    #[doc(hidden)]
     pub fn into_review(self, uid: &str) -> Value {
         let mut response = serde_json::Map::new();
         response.insert("uid".into(), uid.into());
@@ -101,7 +102,7 @@ impl Response {
 impl From<ReadError> for Response {
     fn from(error: ReadError) -> Self {
         Self::validated([match error {
-            ReadError::Undecodable { .. } | ReadError::Malformed(_) => {
+            ReadError::Undecodable { .. } | ReadError::Unnamed { .. } | ReadError::Malformed(_) => {
                 FieldError::invalid("", error)
             }
             _ => FieldError::internal("", error),
@@ -117,7 +118,7 @@ pub struct FieldError {
     pub field: String,
     /// The sort of fault.
     pub kind: FieldErrorKind,
-    /// The fault and its cure.
+    /// What is wrong, and how to fix it.
     pub message: String,
 }
 

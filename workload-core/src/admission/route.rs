@@ -38,8 +38,8 @@ impl Route {
         Self::new(Phase::Validating, "validate", resource, operations.into())
     }
 
-    /// Spares the webhook the requests for which this CEL expression is false. Kubernetes before
-    /// 1.28 sends them all the same, so they must be ones that it would allow as they are.
+    /// Excludes the requests for which this CEL expression is false. Kubernetes before
+    /// 1.28 sends them all the same, so they must be ones that the webhook would allow as they are.
     #[must_use]
     #[doc(alias = "matchConditions")]
     pub fn only_if(self, expression: impl Into<String>) -> Self {

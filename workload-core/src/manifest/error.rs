@@ -1,6 +1,6 @@
-use std::{fmt, io};
+use std::io;
 
-use super::{MAX_ALIASED_NODES, MAX_BYTES, MAX_DEPTH, MAX_NODES};
+use super::Limit;
 
 /// Why a manifest could not be read. `name` is the file, or the name given to
 /// [`parse`](super::parse).
@@ -34,39 +34,6 @@ impl Error {
         Self::TooLarge {
             name: name.to_owned(),
             limit,
-        }
-    }
-}
-
-/// A limit on manifests. It displays as what was exceeded.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Limit {
-    /// [`MAX_BYTES`].
-    Size,
-    /// [`MAX_DEPTH`].
-    Depth,
-    /// [`MAX_NODES`] or [`MAX_BYTES`], once aliases are expanded.
-    Expansion,
-    /// [`MAX_ALIASED_NODES`].
-    Aliases,
-}
-
-impl fmt::Display for Limit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mib = MAX_BYTES >> 20;
-        match self {
-            Self::Size => write!(f, "larger than the limit of {mib} MiB; split it"),
-            Self::Depth => write!(f, "nested deeper than the limit of {MAX_DEPTH} levels"),
-            Self::Aliases => write!(
-                f,
-                "aliases expand past the limit of {MAX_ALIASED_NODES} nodes"
-            ),
-            Self::Expansion => write!(
-                f,
-                "past the limit of {MAX_NODES} keys and values or {mib} MiB of text, \
-                 with aliases expanded; split it or use fewer aliases"
-            ),
         }
     }
 }

@@ -13,6 +13,7 @@
 //! ```
 
 mod error;
+mod limit;
 mod nodes;
 mod syntax;
 #[cfg(test)]
@@ -25,16 +26,8 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 
-pub use error::{Error, Limit};
-
-/// The largest manifest, in bytes. It also bounds the text that YAML aliases may expand to.
-pub const MAX_BYTES: usize = 16 << 20;
-/// The deepest nesting of mappings and lists.
-pub const MAX_DEPTH: usize = 64;
-/// The most keys and values in a manifest, counting each use of an alias in full.
-pub const MAX_NODES: usize = 1_000_000;
-/// The most keys, values and brackets that all the aliases of a YAML document may stand for.
-pub const MAX_ALIASED_NODES: usize = 200_000;
+pub use error::Error;
+pub use limit::{Limit, MAX_ALIASED_NODES, MAX_BYTES, MAX_DEPTH, MAX_NODES};
 
 /// Reads the objects in a file.
 ///

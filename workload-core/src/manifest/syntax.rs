@@ -12,7 +12,8 @@ pub(super) fn documents(name: &str, text: &str) -> Result<Vec<Value>, Error> {
     // As in kubectl, an opening brace means JSON if it parses as such, and flow YAML otherwise.
     let mut documents = match text.trim_start().strip_prefix('{') {
         None => yaml(name, text)?,
-        Some(_) if nodes::count(text) > MAX_NODES => {
+        // Each key or value takes a byte at least, so a short text need not be counted.
+        Some(_) if text.len() > MAX_NODES && nodes::count(text) > MAX_NODES => {
             return Err(Error::past(name, Limit::Expansion));
         }
         Some(rest) => json(name, text).or_else(|not_json| {

@@ -5,6 +5,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::Value;
 
 /// The group, version and kind of an object.
+// Not kube-core's `GroupVersionKind`: its three `String`s cannot be a constant, and would be
+// allocated again for each cached object. The same holds for its `ApiResource`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[doc(alias = "GroupVersionKind")]
 pub struct Gvk {
@@ -43,6 +45,7 @@ impl Gvk {
     }
 
     /// The kind that an owner reference points to.
+    #[doc(hidden)]
     pub fn of_owner(owner: &OwnerReference) -> Self {
         Self::new(&owner.api_version, &owner.kind)
     }
@@ -72,6 +75,7 @@ impl Gvk {
     }
 
     /// Whether an owner reference points to an object of this kind and version.
+    #[doc(hidden)]
     pub fn is_kind_of(&self, owner: &OwnerReference) -> bool {
         owner.kind == self.kind && owner.api_version == self.api_version
     }

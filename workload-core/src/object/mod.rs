@@ -14,7 +14,9 @@ mod metadata;
 mod patch;
 mod resource;
 
-pub use conditions::{Condition, ConditionStatus, Conditions, whole_seconds};
+#[doc(hidden)]
+pub use conditions::whole_seconds;
+pub use conditions::{Condition, ConditionStatus, Conditions};
 pub use identity::{ApiResource, Gvk, ObjectRef};
 pub use metadata::{MetaExt, MetadataOnly, lean_metadata, null_as_default};
 pub(crate) use patch::carry_over;

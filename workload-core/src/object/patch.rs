@@ -88,6 +88,19 @@ impl<T: Serialize> Lossless<T> {
 
 /// Makes to `original` the changes that lead from `before`, its typed form, to `after`.
 pub(crate) fn carry_over(original: &Value, before: &Value, after: &Value) -> Value {
+    let mut result = with_changes(original, before, after);
+    // The API server stores no empty list or map here, so adding one would be sent in every pass.
+    if let Some(Value::Object(metadata)) = result.get_mut("metadata") {
+        metadata.retain(|key, field| !is_empty(field) || !original["metadata"][key].is_null());
+    }
+    result
+}
+
+fn is_empty(value: &Value) -> bool {
+    value.as_array().is_some_and(Vec::is_empty) || value.as_object().is_some_and(Map::is_empty)
+}
+
+fn with_changes(original: &Value, before: &Value, after: &Value) -> Value {
     match (original, before, after) {
         _ if before == after => original.clone(),
         (Value::Object(original), Value::Object(before), Value::Object(after)) => {
@@ -100,7 +113,7 @@ pub(crate) fn carry_over(original: &Value, before: &Value, after: &Value) -> Val
                 let field = |map: &'_ Map<String, Value>| map.get(key).cloned().unwrap_or_default();
                 result.insert(
                     key.clone(),
-                    carry_over(&field(original), &field(before), new),
+                    with_changes(&field(original), &field(before), new),
                 );
             }
             Value::Object(result)
@@ -112,7 +125,7 @@ pub(crate) fn carry_over(original: &Value, before: &Value, after: &Value) -> Val
             if before.len() == after.len() {
                 return pairs()
                     .zip(after)
-                    .map(|((original, before), after)| carry_over(original, before, after))
+                    .map(|((original, before), after)| with_changes(original, before, after))
                     .collect();
             }
             // Items came or went, so positions mean nothing; those that stayed are found by value.
@@ -160,6 +173,21 @@ mod tests {
             json!({"gone": null, "map": {"b": 3}, "list": [1, 2], "new": {}})
         );
         assert_eq!(merge_patch(&after, &after), None);
+    }
+
+    #[test]
+    fn empty_metadata_is_written_only_to_clear_what_was_there() {
+        let patch = |stored: Value| {
+            let object: Lossless<Value> =
+                serde_json::from_value(json!({"metadata": stored})).unwrap();
+            let edited = json!({"metadata": {"finalizers": [], "labels": {}}});
+            object.patch_to(&edited).unwrap()
+        };
+        assert_eq!(patch(json!({})), None);
+        assert_eq!(
+            patch(json!({"finalizers": ["f"]})),
+            Some(json!({"metadata": {"finalizers": []}}))
+        );
     }
 
     #[test]

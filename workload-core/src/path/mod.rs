@@ -33,6 +33,7 @@ pub struct FieldPath(Vec<Step>);
 /// One step of a [`FieldPath`].
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum Step {
     /// A key of a mapping.
     Key(String),
@@ -72,10 +73,17 @@ impl Step {
     fn index(&self) -> Option<usize> {
         match self {
             Self::Index(index) => Some(*index),
-            Self::Key(key) => syntax::parse_index(key),
+            Self::Key(key) => parse_index(key),
             Self::AnyKey | Self::AnyIndex => None,
         }
     }
+}
+
+/// Digits only: `usize::from_str` also takes a leading `+`.
+fn parse_index(digits: &str) -> Option<usize> {
+    digits
+        .starts_with(|c: char| c.is_ascii_digit())
+        .then(|| digits.parse().ok())?
 }
 
 impl FieldPath {
@@ -83,27 +91,32 @@ impl FieldPath {
     pub const MAX_STEPS: usize = 64;
 
     /// The steps, from the root.
+    #[doc(hidden)]
     pub fn steps(&self) -> &[Step] {
         &self.0
     }
 
     /// Whether this is the object itself.
+    #[doc(hidden)]
     pub fn is_root(&self) -> bool {
         self.0.is_empty()
     }
 
     /// The wildcards among the steps.
+    #[doc(hidden)]
     pub fn wildcards(&self) -> impl Iterator<Item = &Step> {
         self.0.iter().filter(|step| step.is_wildcard())
     }
 
     /// The path of the mapping or list that holds this field; `None` for the root.
+    #[doc(hidden)]
     pub fn parent(&self) -> Option<Self> {
         self.0.split_last().map(|(_, steps)| Self(steps.to_vec()))
     }
 
     /// This path followed by one key, which is taken as it is.
     #[must_use]
+    #[doc(hidden)]
     pub fn key(&self, key: &str) -> Self {
         self.then(Step::Key(key.to_owned()))
     }
@@ -146,6 +159,7 @@ impl FieldPath {
     /// # Errors
     ///
     /// As [`get`](Self::get).
+    #[doc(hidden)]
     pub fn get_mut<'a>(&self, root: &'a mut Value) -> Result<&'a mut Value, PathError> {
         self.get(root)?;
         self.entry(root)
@@ -157,6 +171,7 @@ impl FieldPath {
     /// # Errors
     ///
     /// If a step meets a value of the wrong type, is past the end of a list, or is a wildcard.
+    #[doc(hidden)]
     pub fn entry<'a>(&self, root: &'a mut Value) -> Result<&'a mut Value, PathError> {
         self.0
             .iter()

@@ -58,6 +58,7 @@ impl ExpectedField {
     /// # Errors
     ///
     /// If no object of that schema can have the field.
+    #[doc(hidden)]
     pub fn check(&self, schema: &Value) -> Result<(), SchemaMismatch> {
         let steps = self.path.steps();
         if reaches(schema, steps, self.type_) {

@@ -3,7 +3,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::{FieldPath, Step};
+use super::{FieldPath, Step, parse_index};
 
 /// Text that is not a [`FieldPath`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -58,13 +58,6 @@ fn parse(text: &str) -> Result<Vec<Step>, &'static str> {
         }
     }
     Ok(steps)
-}
-
-/// Digits only: `usize::from_str` also takes a leading `+`.
-pub(super) fn parse_index(digits: &str) -> Option<usize> {
-    digits
-        .starts_with(|c: char| c.is_ascii_digit())
-        .then(|| digits.parse().ok())?
 }
 
 impl fmt::Display for FieldPath {

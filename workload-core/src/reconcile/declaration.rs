@@ -1,14 +1,14 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::driver::store::{AnyObserved, Source, Stream, downcast};
+use super::store::{AnyObserved, Source, Stream, downcast};
 use super::{Cache, Index, Key, Observed, Permission, Verb, View, Watch};
 use crate::object::ApiResource;
 use crate::path::ExpectedField;
 
 /// What a reconciler or a webhook watches and needs.
 ///
-/// The rights to list and watch follow from the watches, and an operator adds the right to record
+/// Permission to list and watch follows from the watches, and an operator adds permission to record
 /// events. All others, those of live reads included, are declared with [`permit`](Self::permit).
 #[must_use]
 pub struct Declaration {
@@ -104,7 +104,7 @@ impl Declaration {
         self.read(watch)
     }
 
-    /// Declares a right.
+    /// Declares a permission.
     pub fn permit(mut self, permission: Permission) -> Self {
         self.permissions.push(permission);
         self
@@ -135,7 +135,7 @@ impl Declaration {
         &self.name
     }
 
-    /// The rights needed, those of the watches included. A resource may appear more than once.
+    /// The permissions needed, those of the watches included. A resource may appear more than once.
     pub fn permissions(&self) -> Vec<Permission> {
         let watched = self
             .sources
@@ -145,6 +145,7 @@ impl Declaration {
     }
 
     /// The oldest minor version of Kubernetes 1 that will do, if there is a limit.
+    #[doc(hidden)]
     pub fn oldest_kubernetes(&self) -> Option<u32> {
         self.oldest_minor
     }

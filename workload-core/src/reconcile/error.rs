@@ -1,7 +1,7 @@
 use std::error::Error;
 
-use super::{Event, Pinned, Verb};
-use crate::object::{ApiResource, ObjectRef};
+use super::{Event, Pinned, SharedError, Verb};
+use crate::object::{ApiResource, Gvk, ObjectRef};
 
 /// A request that the API server refused or did not answer.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -12,6 +12,7 @@ pub struct ApiError {
     pub kind: ApiErrorKind,
     /// What went wrong, for people.
     pub message: String,
+    source: Option<SharedError>,
 }
 
 /// The ways in which a request fails.
@@ -43,10 +44,18 @@ impl ApiError {
         Self {
             kind,
             message: message.into(),
+            source: None,
         }
     }
 
-    /// Whether it only means that the decision was made on old news.
+    /// Keeps the error that this one reports as its `source()`.
+    #[must_use]
+    pub fn caused_by(mut self, cause: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
+        self.source = Some(SharedError::new(cause));
+        self
+    }
+
+    /// Whether it only means that the decision was made on a stale read.
     pub fn is_stale(&self) -> bool {
         matches!(
             self.kind,
@@ -65,6 +74,7 @@ pub struct FailedWrite {
     /// What was tried.
     pub verb: Verb,
     /// Why it failed.
+    #[source]
     pub error: ApiError,
 }
 
@@ -92,7 +102,17 @@ pub enum ReadError {
         /// The object.
         object: ObjectRef,
         /// What the decoder said.
-        cause: String,
+        #[source]
+        cause: SharedError,
+    },
+    /// The API server sent an object whose name or other metadata cannot be read.
+    #[error("the metadata of a {gvk} does not decode: {cause}")]
+    Unnamed {
+        /// Its kind.
+        gvk: Gvk,
+        /// What the decoder said.
+        #[source]
+        cause: SharedError,
     },
     /// The JSON is not a Kubernetes object.
     #[error("not a Kubernetes object: {0}")]
@@ -122,7 +142,7 @@ impl ReconcileError {
         }
     }
 
-    /// A failure that only a change to a watched object can cure. The key is not retried.
+    /// A failure that only a change to a watched object can fix. The key is not retried.
     pub fn permanent(cause: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
         Self {
             retried: false,

@@ -8,7 +8,7 @@
 //! 3. It **decides**, in a pure function of the snapshot and the time, on a [`Plan`].
 //!
 //! Something else performs the plan: `workload-kube` on a real cluster, `workload-testkit` in memory
-//! and with faults.
+//! and with faults. The manual's page `docs/reconcilers.md` builds a whole one.
 //!
 //! # What a reconciler may rely on
 //!
@@ -67,53 +67,40 @@
 //! # Ok::<(), ReconcileError>(())
 //! ```
 
+mod cache;
+mod cluster;
 mod declaration;
+#[doc(hidden)]
 pub mod driver;
 mod error;
+mod key;
 mod observed;
 mod permission;
+mod pinned;
 mod plan;
 mod reader;
+mod reconciler;
 mod selector;
+mod served;
+mod shared_error;
+mod store;
 mod watch;
 mod write;
 
 pub use async_trait::async_trait;
-use k8s_openapi::jiff::Timestamp;
 
+pub use cache::Cache;
 pub use declaration::{Change, Declaration};
-pub use driver::cache::Cache;
 pub use error::{ApiError, ApiErrorKind, FailedWrite, ReadError, ReconcileError};
-pub use observed::{Key, Observed, Pinned};
-pub use permission::{Permission, Verb};
+pub use key::Key;
+pub use observed::{Observed, View};
+pub use permission::{AccessQuery, Permission, Verb};
+pub use pinned::Pinned;
 pub use plan::{Effect, Event, EventType, Plan};
-pub use reader::{AccessQuery, Reader, Scope, ServedKind};
+pub use reader::Reader;
+pub use reconciler::Reconciler;
 pub use selector::Selector;
-pub use watch::{Index, View, Watch};
+pub use served::{Scope, ServedKind};
+pub use shared_error::SharedError;
+pub use watch::{Index, Watch};
 pub use write::{Ownership, Propagation, Write};
-
-/// Brings the objects behind one [`Key`] to their wanted state. See the [module docs](self).
-#[async_trait]
-pub trait Reconciler: Send + Sync + 'static {
-    /// Everything that a decision needs to know.
-    type Snapshot: Send;
-
-    /// What this reconciler watches and needs. Called once, before it starts.
-    fn declare(&self) -> Declaration;
-
-    /// Reads what [`decide`](Self::decide) needs, and decides nothing. To have a cached read checked
-    /// against the API server, let `decide` ask for it with [`Plan::confirming_live`].
-    ///
-    /// # Errors
-    ///
-    /// If a read fails. The key is retried with back-off.
-    async fn observe(&self, key: &Key, cluster: &Reader<'_>) -> Result<Self::Snapshot, ReadError>;
-
-    /// Works out what to do. It does no I/O and reads no clock; `now` may have a fraction of a
-    /// second, which Kubernetes drops from the times that it stores.
-    ///
-    /// # Errors
-    ///
-    /// If nothing can be done. The error says whether to retry.
-    fn decide(&self, seen: &Self::Snapshot, now: Timestamp) -> Result<Plan, ReconcileError>;
-}

@@ -1,114 +1,20 @@
-use std::fmt;
 use std::ops::Deref;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use serde_json::Value;
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::{Value, json};
 
-use super::{ReadError, View, watch};
+use super::{Key, Pinned, ReadError, SharedError};
 use crate::object::{Gvk, ObjectRef};
 
-/// A unit of work for a reconciler. It often names an object, but need not: a deleted job and a
-/// group of pods have keys too.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Key {
-    tag: &'static str,
-    namespace: String,
-    name: String,
-}
+/// What is kept of an object: any type that decodes from its JSON.
+///
+/// A cache holds the view and nothing else, so a struct with just the fields that decisions read
+/// saves memory, and cannot be broken by the others. Do not rely on `apiVersion` and `kind`, which
+/// the API server leaves out of the items of some lists.
+pub trait View: DeserializeOwned + Send + Sync + 'static {}
 
-impl Key {
-    /// A key with this namespace, which may be empty, and name.
-    pub fn new(namespace: impl Into<String>, name: impl Into<String>) -> Self {
-        Self {
-            tag: "",
-            namespace: namespace.into(),
-            name: name.into(),
-        }
-    }
-
-    /// Sets this key apart from others with the same name, as a pod group's is from a pod's.
-    #[must_use]
-    pub fn tagged(self, tag: &'static str) -> Self {
-        Self { tag, ..self }
-    }
-
-    /// The tag; empty by default.
-    pub fn tag(&self) -> &'static str {
-        self.tag
-    }
-
-    /// The namespace.
-    pub fn namespace(&self) -> &str {
-        &self.namespace
-    }
-
-    /// The name.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-}
-
-impl fmt::Display for Key {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut prefixes = [self.tag, &self.namespace]
-            .into_iter()
-            .filter(|part| !part.is_empty());
-        prefixes.try_for_each(|part| write!(f, "{part}/"))?;
-        f.write_str(&self.name)
-    }
-}
-
-/// One object as it was seen. A write to it fails if it has since been replaced or changed.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Pinned {
-    /// Its address.
-    pub object: ObjectRef,
-    /// Its UID.
-    pub uid: String,
-    /// Its version, or `None` if any will do.
-    pub resource_version: Option<String>,
-}
-
-impl Pinned {
-    /// Any version of the object with this UID.
-    pub fn new(object: ObjectRef, uid: impl Into<String>) -> Self {
-        Self {
-            object,
-            uid: uid.into(),
-            resource_version: None,
-        }
-    }
-
-    /// The same object in any version, for writes that are right whatever else has changed.
-    ///
-    /// The API server does not check the UID of a write to the status of a custom resource, so
-    /// without a version such a write also reaches a new object of the same name.
-    #[must_use]
-    pub fn any_version(&self) -> Self {
-        Self::new(self.object.clone(), &self.uid)
-    }
-
-    /// A reference that makes this object one of several owners of another.
-    pub fn owner_reference(&self) -> OwnerReference {
-        OwnerReference {
-            api_version: self.object.gvk.api_version().to_owned(),
-            kind: self.object.gvk.kind().to_owned(),
-            name: self.object.name.clone(),
-            uid: self.uid.clone(),
-            ..OwnerReference::default()
-        }
-    }
-
-    /// A reference that makes this object the controller of another.
-    pub fn controller_reference(&self) -> OwnerReference {
-        OwnerReference {
-            controller: Some(true),
-            block_owner_deletion: Some(true),
-            ..self.owner_reference()
-        }
-    }
-}
+impl<T: DeserializeOwned + Send + Sync + 'static> View for T {}
 
 /// A [`View`] of an object, with the identity that writes to it need. It dereferences to the view.
 #[derive(Clone, Debug, PartialEq)]
@@ -119,15 +25,22 @@ pub struct Observed<T> {
 }
 
 impl<T: View> Observed<T> {
-    /// Decodes a whole object as a cache would. Tests of `decide` build snapshots with it.
+    /// Decodes a whole object as a cache would. Tests of `decide` build snapshots with it. An object
+    /// without a UID is given one that is made of its kind, namespace and name.
     ///
     /// # Errors
     ///
     /// If the object has no kind or name, or does not decode as `T`.
     pub fn from_json(object: &Value) -> Result<Self, ReadError> {
-        let gvk = Gvk::of_json(object)
-            .ok_or_else(|| ReadError::Malformed("no apiVersion and kind".to_owned()))?;
-        watch::decode(&gvk, &object.to_string())
+        let address = ObjectRef::of_json(object).ok_or_else(|| {
+            ReadError::Malformed("it needs an apiVersion, a kind and a metadata.name".to_owned())
+        })?;
+        let mut object = object.clone();
+        if object["metadata"]["uid"].is_null() {
+            let uid = [address.gvk.kind(), &address.namespace, &address.name].join("-");
+            json_patch::merge(&mut object, &json!({"metadata": {"uid": uid}}));
+        }
+        decode(&address.gvk, &object.to_string())
     }
 }
 
@@ -168,5 +81,67 @@ impl<T> Deref for Observed<T> {
 
     fn deref(&self) -> &T {
         &self.view
+    }
+}
+
+#[derive(Deserialize)]
+struct Header {
+    metadata: Identity,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Identity {
+    name: String,
+    namespace: Option<String>,
+    uid: Option<String>,
+    resource_version: Option<String>,
+    deletion_timestamp: Option<IgnoredAny>,
+}
+
+/// Reads what every object has, so that one whose view does not decode is still known by name.
+/// A missing UID is empty here, and [`with_view`](Observed::with_view) refuses it.
+pub(super) fn identify(gvk: &Gvk, json: &str) -> Result<Observed<()>, ReadError> {
+    let Header { metadata } = serde_json::from_str(json).map_err(|error| ReadError::Unnamed {
+        gvk: gvk.clone(),
+        cause: SharedError::new(error),
+    })?;
+    let object = ObjectRef::namespaced(
+        gvk.clone(),
+        metadata.namespace.unwrap_or_default(),
+        metadata.name,
+    );
+    let pinned = Pinned {
+        object,
+        uid: metadata.uid.unwrap_or_default(),
+        resource_version: metadata.resource_version,
+    };
+    Ok(Observed {
+        pinned,
+        deleting: metadata.deletion_timestamp.is_some(),
+        view: (),
+    })
+}
+
+pub(super) fn decode<T: View>(gvk: &Gvk, json: &str) -> Result<Observed<T>, ReadError> {
+    identify(gvk, json)?.with_view(json)
+}
+
+impl Observed<()> {
+    pub(super) fn with_view<T: View>(&self, json: &str) -> Result<Observed<T>, ReadError> {
+        let undecodable = |cause| ReadError::Undecodable {
+            object: self.pinned.object.clone(),
+            cause,
+        };
+        // The API server takes an empty UID in a patch for no precondition at all.
+        if self.pinned.uid.is_empty() {
+            return Err(undecodable(SharedError::new("it has no metadata.uid")));
+        }
+        Ok(Observed {
+            pinned: self.pinned.clone(),
+            deleting: self.deleting,
+            view: serde_json::from_str(json)
+                .map_err(|error| undecodable(SharedError::new(error)))?,
+        })
     }
 }

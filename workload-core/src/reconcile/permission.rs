@@ -1,5 +1,7 @@
 use std::collections::BTreeSet;
 
+use k8s_openapi::api::authentication::v1::UserInfo;
+
 use crate::object::ApiResource;
 
 /// What may be done to a resource.
@@ -50,7 +52,7 @@ pub struct Permission {
 }
 
 impl Permission {
-    /// The right to do `verbs` to objects of `resource`.
+    /// Permission to do `verbs` to objects of `resource`.
     pub fn new(resource: &ApiResource, verbs: impl IntoIterator<Item = Verb>) -> Self {
         Self {
             resource: resource.clone(),
@@ -59,7 +61,7 @@ impl Permission {
         }
     }
 
-    /// The right to write the status of objects of `resource`, and to read it, as a write to
+    /// Permission to write the status of objects of `resource`, and to read it, as a write to
     /// [any version](super::Pinned::any_version) of a custom resource does first.
     pub fn status(resource: &ApiResource) -> Self {
         Self {
@@ -68,11 +70,42 @@ impl Permission {
         }
     }
 
-    /// The right to make objects of `resource` the controllers of others.
+    /// Permission to make objects of `resource` the controllers of others.
     pub fn finalizers(resource: &ApiResource) -> Self {
         Self {
             subresource: Some("finalizers"),
             ..Self::new(resource, [Verb::Update])
+        }
+    }
+}
+
+/// The question of a SubjectAccessReview: may this user do that?
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct AccessQuery {
+    /// Who.
+    pub user: UserInfo,
+    /// What.
+    pub verb: Verb,
+    /// To which resource.
+    pub resource: ApiResource,
+    /// Where; empty for the whole cluster.
+    pub namespace: String,
+}
+
+impl AccessQuery {
+    /// May `user` do `verb` to `resource` in `namespace`?
+    pub fn new(
+        user: UserInfo,
+        verb: Verb,
+        resource: ApiResource,
+        namespace: impl Into<String>,
+    ) -> Self {
+        Self {
+            user,
+            verb,
+            resource,
+            namespace: namespace.into(),
         }
     }
 }

@@ -1,16 +1,19 @@
 use std::fmt;
 use std::ops::Deref;
 
-use k8s_openapi::api::authentication::v1::UserInfo;
 use k8s_openapi::jiff::Timestamp;
 
-use super::driver::Cluster;
-use super::{ApiErrorKind, Cache, FailedWrite, Observed, ReadError, Selector, Verb, View, watch};
-use crate::object::{ApiResource, Gvk, ObjectRef};
+use super::cluster::Cluster;
+use super::observed::decode;
+use super::{
+    AccessQuery, ApiError, ApiErrorKind, Cache, FailedWrite, Observed, ReadError, Selector,
+    ServedKind, View,
+};
+use crate::object::{Gvk, ObjectRef};
 
 /// How reconcilers and webhooks read the cluster.
 ///
-/// It dereferences to the [`Cache`], whose reads are free and may be a little old. Its own methods
+/// It dereferences to the [`Cache`], whose reads are free and may be stale. Its own methods
 /// ask the API server, and need a declared [`Permission`](super::Permission).
 pub struct Reader<'a> {
     pub(super) cache: &'a Cache,
@@ -19,64 +22,16 @@ pub struct Reader<'a> {
     pub(super) confirming: bool,
 }
 
-/// How the cluster serves a kind.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct ServedKind {
-    /// The kind and its plural.
-    pub resource: ApiResource,
-    /// Whether its objects live in namespaces.
-    pub scope: Scope,
-}
-
-impl ServedKind {
-    /// `resource`, served with this scope.
-    pub fn new(resource: ApiResource, scope: Scope) -> Self {
-        Self { resource, scope }
-    }
-}
-
-/// Whether the objects of a kind live in namespaces.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scope {
-    /// They do.
-    Namespaced,
-    /// They do not.
-    Cluster,
-}
-
-/// The question of a SubjectAccessReview: may this user do that?
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct AccessQuery {
-    /// Who.
-    pub user: UserInfo,
-    /// What.
-    pub verb: Verb,
-    /// To which resource.
-    pub resource: ApiResource,
-    /// Where; empty for the whole cluster.
-    pub namespace: String,
-}
-
-impl AccessQuery {
-    /// May `user` do `verb` to `resource` in `namespace`?
-    pub fn new(
-        user: UserInfo,
-        verb: Verb,
-        resource: ApiResource,
-        namespace: impl Into<String>,
-    ) -> Self {
+impl<'a> Reader<'a> {
+    pub(super) fn new(cache: &'a Cache, cluster: &'a dyn Cluster) -> Self {
         Self {
-            user,
-            verb,
-            resource,
-            namespace: namespace.into(),
+            cache,
+            cluster,
+            failed_write: None,
+            confirming: false,
         }
     }
-}
 
-impl Reader<'_> {
     /// The write that ended this key's previous pass, if one did. It is forgotten after the next
     /// decision and on a restart, so record in a status whatever must last.
     pub fn failed_write(&self) -> Option<&FailedWrite> {
@@ -107,7 +62,7 @@ impl Reader<'_> {
         object: &ObjectRef,
     ) -> Result<Option<Observed<T>>, ReadError> {
         match self.cluster.get(object).await {
-            Ok(json) => watch::decode(&object.gvk, json.get()).map(Some),
+            Ok(json) => decode(&object.gvk, json.get()).map(Some),
             Err(error)
                 if matches!(
                     error.kind,
@@ -125,21 +80,24 @@ impl Reader<'_> {
     ///
     /// # Errors
     ///
-    /// If the request fails or one of the objects does not decode.
+    /// If the selector is malformed, the request fails or one of the objects does not decode.
     pub async fn list_live<T: View>(
         &self,
         gvk: &Gvk,
         namespace: &str,
         selector: &Selector,
     ) -> Result<Vec<Observed<T>>, ReadError> {
-        if selector.to_query().is_err() {
+        // Such as a selector for the pods of an owner whose name is too long for a label.
+        if selector.needs_an_impossible_value() {
             return Ok(Vec::new());
         }
+        if let Err(error) = selector.to_query() {
+            let message = format!("cannot list {gvk} by that selector: {error}");
+            let refusal = ApiError::new(ApiErrorKind::Invalid, message).caused_by(error);
+            return Err(refusal.into());
+        }
         match self.cluster.list(gvk, namespace, selector).await {
-            Ok(items) => items
-                .iter()
-                .map(|json| watch::decode(gvk, json.get()))
-                .collect(),
+            Ok(items) => items.iter().map(|json| decode(gvk, json.get())).collect(),
             Err(error) if error.kind == ApiErrorKind::KindNotServed => Ok(Vec::new()),
             Err(error) => Err(error.into()),
         }
@@ -157,7 +115,7 @@ impl Reader<'_> {
         }
     }
 
-    /// Asks the cluster's authorizer. It needs the right to create SubjectAccessReviews.
+    /// Asks the cluster's authorizer. It needs permission to create SubjectAccessReviews.
     ///
     /// # Errors
     ///

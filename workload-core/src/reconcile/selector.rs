@@ -3,6 +3,8 @@ use std::collections::BTreeMap;
 use crate::names::{InvalidName, NameRule};
 
 /// A label selector whose keys and values stay text: none can add a clause.
+// Not kube-core's `Selector`, which prints keys and values unchecked, so that a value taken from an
+// object can add a clause.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Selector(Vec<(String, Requirement)>);
 
@@ -50,11 +52,19 @@ impl Selector {
         })
     }
 
+    /// Whether it requires a value that no label can have.
+    pub(super) fn needs_an_impossible_value(&self) -> bool {
+        self.0.iter().any(|(_, requirement)| {
+            matches!(requirement, Requirement::Equals(value) if !NameRule::LabelValue.accepts(value))
+        })
+    }
+
     /// The selector in the API server's syntax.
     ///
     /// # Errors
     ///
-    /// If a key or value is not one that a label can have, so that no object could match.
+    /// If a key or value is not one that a label can have.
+    #[doc(hidden)]
     pub fn to_query(&self) -> Result<String, InvalidName> {
         let clauses = self.0.iter().map(|(key, requirement)| {
             NameRule::LabelKey.check(key)?;

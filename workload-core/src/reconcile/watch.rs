@@ -1,20 +1,8 @@
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
-
-use super::{Observed, Pinned, ReadError, Selector};
-use crate::object::{ApiResource, Gvk, ObjectRef};
-
-/// What is kept of an object: any type that decodes from its JSON.
-///
-/// A cache holds the view and nothing else, so a struct with just the fields that decisions read
-/// saves memory, and cannot be broken by the others. Do not rely on `apiVersion` and `kind`, which
-/// the API server leaves out of the items of some lists.
-pub trait View: DeserializeOwned + Send + Sync + 'static {}
-
-impl<T: DeserializeOwned + Send + Sync + 'static> View for T {}
+use super::{Observed, Selector, View};
+use crate::object::ApiResource;
 
 /// The objects of one kind, cached as `T`. It is a description, and the handle for reading them.
 ///
@@ -104,6 +92,7 @@ impl<T> Index<T> {
     }
 
     /// The name.
+    #[doc(hidden)]
     pub fn name(&self) -> &'static str {
         self.name
     }
@@ -111,61 +100,5 @@ impl<T> Index<T> {
     /// What `object` is filed under.
     pub fn values(&self, object: &Observed<T>) -> Vec<String> {
         (self.values)(object)
-    }
-}
-
-#[derive(Deserialize)]
-struct Header {
-    metadata: Identity,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Identity {
-    name: String,
-    namespace: Option<String>,
-    uid: Option<String>,
-    resource_version: Option<String>,
-    deletion_timestamp: Option<IgnoredAny>,
-}
-
-/// Reads what every object has, so that one whose view does not decode is still known by name.
-pub(super) fn identify(gvk: &Gvk, json: &str) -> Result<Observed<()>, ReadError> {
-    let Header { metadata } =
-        serde_json::from_str(json).map_err(|error| ReadError::Malformed(error.to_string()))?;
-    let object = ObjectRef::namespaced(
-        gvk.clone(),
-        metadata.namespace.unwrap_or_default(),
-        metadata.name,
-    );
-    let pinned = Pinned {
-        object,
-        uid: metadata.uid.unwrap_or_default(),
-        resource_version: metadata.resource_version,
-    };
-    Ok(Observed {
-        pinned,
-        deleting: metadata.deletion_timestamp.is_some(),
-        view: (),
-    })
-}
-
-pub(super) fn decode<T: View>(gvk: &Gvk, json: &str) -> Result<Observed<T>, ReadError> {
-    identify(gvk, json)?.with_view(json)
-}
-
-impl Observed<()> {
-    pub(super) fn with_view<T: View>(&self, json: &str) -> Result<Observed<T>, ReadError> {
-        match serde_json::from_str(json) {
-            Ok(view) => Ok(Observed {
-                pinned: self.pinned.clone(),
-                deleting: self.deleting,
-                view,
-            }),
-            Err(error) => Err(ReadError::Undecodable {
-                object: self.pinned.object.clone(),
-                cause: error.to_string(),
-            }),
-        }
     }
 }

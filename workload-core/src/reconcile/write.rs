@@ -200,11 +200,13 @@ impl Write {
     }
 
     /// The subresource written to, if any.
+    #[doc(hidden)]
     pub fn subresource(&self) -> Option<&'static str> {
         matches!(self, Self::PatchStatus { .. } | Self::ApplyStatus { .. }).then_some("status")
     }
 
     /// The body of the request, preconditions included.
+    #[doc(hidden)]
     pub fn body(&self) -> Value {
         let (mut body, target) = match self {
             Self::Create { object } => return object.clone(),

@@ -87,6 +87,7 @@ impl ResourceList {
     }
 
     /// Adds the resources of `defaults` that this list does not name.
+    #[doc(hidden)]
     pub fn fill_from(&mut self, defaults: &Self) {
         for (resource, &amount) in defaults {
             if !self.0.contains_key(resource) {
@@ -104,8 +105,9 @@ impl ResourceList {
             .map(|(resource, _)| resource.as_str())
     }
 
-    /// The list with `change` applied to each amount, such as [`Quantity::to_decimal`].
+    /// The list with `change` applied to each amount, such as `Quantity::to_decimal`.
     #[must_use]
+    #[doc(hidden)]
     pub fn map(mut self, mut change: impl FnMut(Quantity) -> Quantity) -> Self {
         for amount in self.0.values_mut() {
             *amount = change(*amount);

@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
-use super::cache::{Cache, read};
-use super::store::{address, version_of};
+use crate::reconcile::cache::{Cache, read};
+use crate::reconcile::store::{address, version_of};
 use crate::reconcile::{Pinned, Write};
 
 /// What the API server answered to a write.
@@ -38,10 +38,11 @@ impl ReplyMetadata {
 
 pub(super) struct Expectation {
     stream: usize,
-    sign: Sign,
+    expected: Expected,
 }
 
-enum Sign {
+/// What the cache is to hold.
+enum Expected {
     Version(u64),
     Absent { address: String, uid: String },
     Deleting { address: String, uid: String },
@@ -60,31 +61,31 @@ impl Expectation {
             .selector()
             .matches(reply.labels.as_ref().unwrap_or(&BTreeMap::new()));
         let address = address(&object.namespace, &object.name);
-        let sign = match write {
-            Write::Delete { target, .. } => Sign::Deleting {
+        let expected = match write {
+            Write::Delete { target, .. } => Expected::Deleting {
                 address,
                 uid: target.uid.clone(),
             },
             _ if selected && !reply.is_gone() => {
-                Sign::Version(reply.resource_version.as_ref()?.parse().ok()?)
+                Expected::Version(reply.resource_version.as_ref()?.parse().ok()?)
             }
-            _ => Sign::Absent {
+            _ => Expected::Absent {
                 address,
                 uid: write.target()?.uid.clone(),
             },
         };
-        Some(Self { stream, sign })
+        Some(Self { stream, expected })
     }
 
     /// What `stream` will show once it has caught up with a write that was pinned to `target`,
     /// without knowing the version which that produced.
     fn beyond(cache: &Cache, stream: usize, target: &Pinned) -> Option<Self> {
         let (watched, object) = (&cache.streams.get(stream)?.0.stream, &target.object);
-        let sign = Sign::Newer {
+        let expected = Expected::Newer {
             address: address(&object.namespace, &object.name),
             than: version_of(target)?,
         };
-        (object.gvk == *watched.resource().gvk()).then_some(Self { stream, sign })
+        (object.gvk == *watched.resource().gvk()).then_some(Self { stream, expected })
     }
 
     pub(super) fn is_met(&self, cache: &Cache) -> bool {
@@ -98,29 +99,29 @@ impl Expectation {
                 .get(address)
                 .filter(|entry| entry.pinned().uid == uid)
         };
-        match &self.sign {
-            Sign::Version(version) => store.version >= *version,
-            Sign::Absent { address, uid } => find(address, uid).is_none(),
-            Sign::Deleting { address, uid } => {
+        match &self.expected {
+            Expected::Version(version) => store.version >= *version,
+            Expected::Absent { address, uid } => find(address, uid).is_none(),
+            Expected::Deleting { address, uid } => {
                 find(address, uid).is_none_or(|entry| entry.is_deleting())
             }
-            Sign::Newer { address, than } => (store.objects.get(address))
+            Expected::Newer { address, than } => (store.objects.get(address))
                 .is_none_or(|entry| version_of(entry.pinned()) > Some(*than)),
         }
     }
 }
 
 /// A patch that got no answer. If it did happen, the caches still show the object without it.
-pub(super) struct Doubt {
+pub(super) struct UnansweredPatch {
     /// Changes nothing, and succeeds only if the object is still in the version that was patched.
     pub(super) probe: Write,
     /// What to wait for if it is not.
     pub(super) unseen: Vec<Expectation>,
 }
 
-impl Doubt {
+impl UnansweredPatch {
     /// `None` if there is no version to compare, or no stream that shows the object.
-    pub(super) fn about(cache: &Cache, streams: &BTreeSet<usize>, write: &Write) -> Option<Self> {
+    pub(super) fn of(cache: &Cache, streams: &BTreeSet<usize>, write: &Write) -> Option<Self> {
         let (target, nothing) = (write.target()?, Value::Object(Map::new()));
         let probe = match write {
             Write::Patch { .. } => Write::patch(target, nothing),

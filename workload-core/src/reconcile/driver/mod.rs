@@ -1,6 +1,6 @@
 //! The part of an operator that needs no I/O: the cache, triggers, passes and back-off.
 //!
-//! Only authors of adapters need this module. `workload-kube` feeds a [`Driver`] from a real cluster
+//! It is for our own crates, and may change. `workload-kube` feeds a [`Driver`] from a real cluster
 //! and `workload-testkit` from a simulated one, so that a simulation runs the code that production
 //! does. An adapter
 //!
@@ -9,61 +9,40 @@
 //! 3. once [`Driver::is_synced`], calls [`Driver::reconcile`] for each task that is due, never for
 //!    one task twice at once. A task that is asked for several times runs at the earliest of them.
 
-pub(super) mod cache;
-mod cluster;
 mod expectation;
+mod memory;
+mod outcome;
 mod pass;
 mod perform;
-pub(super) mod store;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::fmt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Mutex;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-pub use cluster::Cluster;
-pub use pass::{Outcome, Pass, PassError};
-pub use store::Stream;
-use store::Transition;
+use memory::Memory;
+pub use outcome::{Outcome, Pass, PassError};
+use pass::Registered;
 
-use super::{Cache, Declaration, Key, ReadError, Reader, Reconciler};
+pub use super::cache::WatchEvent;
+pub use super::cluster::Cluster;
+pub use super::store::Stream;
+use super::store::{Transition, catch_panic};
+use super::{Cache, Declaration, Key, ReadError, Reader, ReconcileError, Reconciler, cache};
 
 /// A set of reconcilers over one cache.
 #[derive(Default)]
 pub struct Driver {
     cache: Cache,
     reconcilers: Vec<Registered>,
-    memories: Mutex<HashMap<Task, pass::Memory>>,
-}
-
-struct Registered {
-    planner: Box<dyn pass::Planner>,
-    declaration: Declaration,
-    streams: BTreeSet<usize>,
+    memories: Mutex<HashMap<Task, Memory>>,
 }
 
 /// Names one of a driver's streams.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct StreamId(usize);
-
-/// What a stream delivers. Objects are JSON text.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub enum WatchEvent<'a> {
-    /// A listing of all objects begins, at the start or after the watch was lost.
-    ListStarted,
-    /// An object of that listing.
-    Listed(&'a str),
-    /// The listing is whole, and replaces what was cached.
-    ListFinished,
-    /// An object was added or changed.
-    Changed(&'a str),
-    /// An object was deleted, or is no longer selected.
-    Deleted(&'a str),
-}
 
 /// One key of one reconciler.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -102,17 +81,8 @@ impl Driver {
 
     /// Adds a reconciler and the streams that it declares.
     pub fn add(&mut self, reconciler: impl Reconciler) {
-        let declaration = reconciler.declare();
-        let streams = declaration
-            .sources
-            .iter()
-            .map(|source| self.cache.register(source))
-            .collect();
-        self.reconcilers.push(Registered {
-            planner: Box::new(reconciler),
-            declaration,
-            streams,
-        });
+        let registered = Registered::new(reconciler, &mut self.cache);
+        self.reconcilers.push(registered);
     }
 
     /// Adds the streams of something that only reads, such as a webhook.
@@ -186,7 +156,7 @@ impl Driver {
                     continue;
                 }
                 let keys = transitions.iter().flat_map(|(old, new)| {
-                    contained(|| (trigger.keys)(old.as_deref(), new.as_deref(), &self.cache))
+                    catch_panic(|| (trigger.keys)(old.as_deref(), new.as_deref(), &self.cache))
                         .unwrap_or_default()
                 });
                 tasks.extend(keys.map(|key| (Task { reconciler, key }, trigger.delay)));
@@ -195,14 +165,29 @@ impl Driver {
         tasks
     }
 
+    /// Observes, decides and performs for one task. The caller runs no task twice at once.
+    pub async fn reconcile(&self, task: &Task, cluster: &dyn Cluster) -> Pass {
+        let Some(reconciler) = self.reconcilers.get(task.reconciler) else {
+            let error = ReconcileError::permanent("the task belongs to another driver");
+            return Pass {
+                outcome: Outcome::Failed(error.into()),
+                again_in: None,
+            };
+        };
+        let memories = || self.memories.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut memory = memories().remove(task).unwrap_or_default();
+        let pass = reconciler
+            .pass(&task.key, &self.cache, cluster, &mut memory)
+            .await;
+        if memory.is_needed() {
+            memories().insert(task.clone(), memory);
+        }
+        pass
+    }
+
     /// A reader over the cache and `cluster`, for a webhook.
     pub fn reader<'a>(&'a self, cluster: &'a dyn Cluster) -> Reader<'a> {
-        Reader {
-            cache: &self.cache,
-            cluster,
-            failed_write: None,
-            confirming: false,
-        }
+        Reader::new(&self.cache, cluster)
     }
 }
 
@@ -210,12 +195,6 @@ fn earliest_of_each(mut tasks: Vec<(Task, Duration)>) -> Vec<(Task, Duration)> {
     tasks.sort_unstable();
     tasks.dedup_by(|later, earlier| later.0 == earlier.0);
     tasks
-}
-
-/// Runs a user's code on one object, so that a panic there costs that object and not its stream.
-/// The panic hook has already reported it.
-fn contained<T>(code: impl FnOnce() -> T) -> Option<T> {
-    catch_unwind(AssertUnwindSafe(code)).ok()
 }
 
 impl fmt::Debug for Driver {

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use futures_util::{StreamExt, stream};
 
-use super::Cluster;
 use super::expectation::Reply;
+use crate::reconcile::cluster::Cluster;
 use crate::reconcile::{ApiError, ApiErrorKind, Effect, FailedWrite, Write};
 
 /// Performs `effects` in order, and calls `written` after each write that succeeded, and without a
@@ -72,26 +72,37 @@ pub(super) async fn perform(
 }
 
 pub(super) async fn send(cluster: &dyn Cluster, write: &Write) -> Result<Reply, FailedWrite> {
-    match cluster.write(write).await {
-        // The write has happened; an answer that cannot be read only leaves nothing to wait for.
-        Ok(reply) => {
-            let reply = serde_json::from_str(&reply).unwrap_or_default();
-            match discarded(write, &reply) {
-                Some(error) => Err(FailedWrite::new(write.object(), write.verb(), error)),
-                None => Ok(reply),
-            }
-        }
+    let answer = match write {
+        // The preconditions would replace it, and leave a patch that succeeds and does nothing.
+        Write::Patch { patch, .. } if !patch.is_object() => Err(ApiError::new(
+            ApiErrorKind::Invalid,
+            "a patch must be a JSON merge patch, which is an object",
+        )),
+        _ => cluster.write(write).await,
+    };
+    let reply = match answer {
+        Ok(_) if matches!(write, Write::Delete { .. }) => Ok(Reply::default()),
+        Ok(json) => read_reply(&json).and_then(|reply| stored(write, reply)),
         Err(error)
             if matches!(write, Write::Delete { .. }) && error.kind == ApiErrorKind::NotFound =>
         {
             Ok(Reply::default())
         }
-        Err(error) => Err(FailedWrite::new(write.object(), write.verb(), error)),
-    }
+        Err(error) => Err(error),
+    };
+    reply.map_err(|error| FailedWrite::new(write.object(), write.verb(), error))
+}
+
+/// An answer that cannot be read says as little about the write as one that was lost.
+fn read_reply(json: &str) -> Result<Reply, ApiError> {
+    serde_json::from_str(json).map_err(|error| {
+        let message = format!("unreadable answer: {error}");
+        ApiError::new(ApiErrorKind::Unavailable, message).caused_by(error)
+    })
 }
 
 /// An object keeps its version through a write that changes nothing.
-fn discarded(write: &Write, reply: &Reply) -> Option<ApiError> {
+fn stored(write: &Write, reply: Reply) -> Result<Reply, ApiError> {
     match write {
         Write::Patch {
             target,
@@ -105,8 +116,8 @@ fn discarded(write: &Write, reply: &Reply) -> Option<ApiError> {
                  the kind's schema lacks the field, or a webhook takes it out",
                 patch = patch.to_string()
             );
-            Some(ApiError::new(ApiErrorKind::Discarded, message))
+            Err(ApiError::new(ApiErrorKind::Discarded, message))
         }
-        _ => None,
+        _ => Ok(reply),
     }
 }

@@ -1,4 +1,5 @@
 use std::collections::VecDeque;
+use std::error::Error;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::WatchEvent::{Changed, Deleted, ListFinished, ListStarted, Listed};
 use super::{Cluster, Driver, Outcome, Pass, PassError, StreamId, Task, WatchEvent};
+use crate::names::InvalidName;
 use crate::object::{ApiResource, Gvk, ObjectRef};
 use crate::reconcile::ApiErrorKind::{self, Conflict, Forbidden, NotFound};
 use crate::reconcile::{
@@ -472,7 +474,7 @@ async fn a_plan_that_cannot_be_confirmed_is_retried_and_no_other_reads_live() {
 fn the_cause_of_a_failed_decision_is_its_source() {
     let cause = ReadError::Undeclared(ITEMS);
     let error = ReconcileError::transient(cause.clone());
-    let source = std::error::Error::source(&error).unwrap();
+    let source = error.source().unwrap();
     assert_eq!(source.downcast_ref(), Some(&cause));
 }
 
@@ -485,4 +487,85 @@ async fn a_kind_that_is_not_served_reads_as_empty() {
     assert_eq!(reader.discover(&gvk).await, Ok(None));
     let object = ObjectRef::namespaced(gvk, "ns", "a");
     assert!(reader.get_live::<Item>(&object).await.unwrap().is_none());
+}
+
+#[tokio::test]
+async fn a_malformed_selector_is_an_error_unless_nothing_could_match() {
+    let mut rig = Rig::idle();
+    rig.cluster.listed = Some(Ok(vec![item("a", 1, "g")]));
+    let (reader, resource) = (rig.driver.reader(&rig.cluster), ITEMS);
+    let list = async |selector| {
+        reader
+            .list_live::<Item>(resource.gvk(), "", &selector)
+            .await
+    };
+    assert!(
+        list(Selector::all().equals("k", "a b"))
+            .await
+            .unwrap()
+            .is_empty()
+    );
+    for selector in [
+        Selector::all().not_equals("k", "a b"),
+        Selector::all().exists("a b"),
+    ] {
+        let error = list(selector).await.unwrap_err();
+        assert!(error.source().unwrap().is::<InvalidName>(), "{error}");
+    }
+}
+
+#[test]
+fn an_object_without_a_uid_is_reported_and_not_offered_for_writes() {
+    let rig = Rig::idle();
+    let object = json!({"metadata": {"namespace": "ns", "name": "b"}, "group": "g"});
+    rig.apply(Changed(&object.to_string()));
+    let error = rig.driver.cache.get(&items(), "ns", "b").unwrap_err();
+    assert_eq!(
+        error.to_string(),
+        "Item ns/b does not decode: it has no metadata.uid"
+    );
+    assert_eq!(rig.members("ns", "g"), ["a"]);
+}
+
+#[test]
+fn objects_that_a_test_makes_up_have_different_uids() {
+    let uid = |name: &str| {
+        let object = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}});
+        Observed::<Value>::from_json(&object)
+            .unwrap()
+            .uid()
+            .to_owned()
+    };
+    assert_ne!(uid("a"), uid("b"));
+}
+
+#[test]
+fn a_read_error_keeps_the_decoders() {
+    let rig = Rig::idle();
+    for json in [item("bad", 2, 7), json!({"metadata": {}}).to_string()] {
+        let error = rig.driver.apply(STREAM, Changed(&json)).error.unwrap();
+        assert!(error.source().unwrap().is::<serde_json::Error>(), "{error}");
+    }
+}
+
+fn refusal(pass: Pass) -> ApiErrorKind {
+    match pass.outcome {
+        Outcome::Failed(PassError::Write(failed)) => failed.error.kind,
+        other => panic!("{other:?}"),
+    }
+}
+
+#[tokio::test]
+async fn an_unreadable_answer_counts_as_a_lost_one() {
+    let pass = touching_all().pass(&[Ok(json!("nonsense"))]).await;
+    assert_eq!(refusal(pass), ApiErrorKind::Unavailable);
+}
+
+#[tokio::test]
+async fn a_patch_that_is_no_object_is_refused_unsent() {
+    let rig = Rig::new(|seen| {
+        let operations = json!([{"op": "remove", "path": "/group"}]);
+        Ok(Plan::new().then(Write::patch(seen.first(), operations)))
+    });
+    assert_eq!(refusal(rig.pass(&[]).await), ApiErrorKind::Invalid);
 }

@@ -165,12 +165,14 @@ impl Quantity {
     /// Rounds away from zero to thousandths, as the API server does with a pod's requests.
     #[must_use]
     #[doc(alias = "RoundUp")]
+    #[doc(hidden)]
     pub fn round_up_to_millis(self) -> Self {
         self.round_up(NANOS_PER_MILLI)
     }
 
     /// Rounds away from zero to whole units.
     #[must_use]
+    #[doc(hidden)]
     pub fn round_up_to_units(self) -> Self {
         self.round_up(NANOS_PER_UNIT)
     }
@@ -186,6 +188,7 @@ impl Quantity {
 
     /// The same amount, printed with decimal suffixes: `16Gi` becomes `17179869184`.
     #[must_use]
+    #[doc(hidden)]
     pub const fn to_decimal(self) -> Self {
         Self::new(self.nanos, Family::Decimal)
     }

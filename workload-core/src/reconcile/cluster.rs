@@ -2,10 +2,10 @@ use async_trait::async_trait;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::value::RawValue;
 
+use super::{AccessQuery, ApiError, Event, Selector, ServedKind, Write};
 use crate::object::{Gvk, ObjectRef};
-use crate::reconcile::{AccessQuery, ApiError, Event, Selector, ServedKind, Write};
 
-/// The API server and the clock, as a [`Driver`](super::Driver) needs them.
+/// The API server and the clock, as a [`Driver`](super::driver::Driver) needs them.
 ///
 /// Each request fails with an [`ApiError`] whose kind says why.
 #[async_trait]

@@ -3,11 +3,11 @@
 use std::any::{Any, TypeId};
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Bound;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use super::contained;
+use super::{Index, Observed, Pinned, ReadError, Selector, View, Watch};
 use crate::object::ApiResource;
-use crate::reconcile::{Index, Observed, Pinned, ReadError, Selector, View, Watch};
 
 /// One list-and-watch that an operator keeps open.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,7 +18,7 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub(in crate::reconcile) fn of<T: View>(watch: &Watch<T>) -> Self {
+    pub(super) fn of<T: View>(watch: &Watch<T>) -> Self {
         Self {
             resource: watch.resource.clone(),
             selector: watch.selector.clone(),
@@ -44,7 +44,7 @@ impl Stream {
 }
 
 /// An [`Observed`] of any view. One that did not decode has a [`ReadError`] for its view.
-pub(in crate::reconcile) trait AnyObserved: Any + Send + Sync {
+pub(super) trait AnyObserved: Any + Send + Sync {
     fn pinned(&self) -> &Pinned;
     fn is_deleting(&self) -> bool;
 }
@@ -59,7 +59,7 @@ impl<T: Send + Sync + 'static> AnyObserved for Observed<T> {
     }
 }
 
-pub(in crate::reconcile) fn downcast<T: 'static>(entry: &dyn AnyObserved) -> Option<&Observed<T>> {
+pub(super) fn downcast<T: 'static>(entry: &dyn AnyObserved) -> Option<&Observed<T>> {
     (entry as &dyn Any).downcast_ref()
 }
 
@@ -68,15 +68,15 @@ type IndexValues = Arc<dyn Fn(&dyn AnyObserved) -> Vec<String> + Send + Sync>;
 
 /// A stream with what it takes to fill its store.
 #[derive(Clone)]
-pub(in crate::reconcile) struct Source {
-    pub(in crate::reconcile) stream: Stream,
+pub(super) struct Source {
+    pub(super) stream: Stream,
     pub(super) optional: bool,
     pub(super) decode: fn(&Observed<()>, &str) -> Result<Entry, ReadError>,
     pub(super) indexes: BTreeMap<&'static str, IndexValues>,
 }
 
 impl Source {
-    pub(in crate::reconcile) fn new<T: View>(watch: &Watch<T>) -> Self {
+    pub(super) fn new<T: View>(watch: &Watch<T>) -> Self {
         Self {
             stream: Stream::of(watch),
             optional: watch.optional,
@@ -85,12 +85,12 @@ impl Source {
         }
     }
 
-    pub(in crate::reconcile) fn indexed<T: View>(mut self, index: &Index<T>) -> Self {
+    pub(super) fn indexed<T: View>(mut self, index: &Index<T>) -> Self {
         let values = index.values;
         self.indexes.insert(
             index.name,
             Arc::new(move |entry| {
-                contained(|| downcast(entry).map(values))
+                catch_panic(|| downcast(entry).map(values))
                     .flatten()
                     .unwrap_or_default()
             }),
@@ -215,4 +215,10 @@ impl Store {
 /// The API server's versions are increasing numbers within one resource.
 pub(super) fn version_of(pinned: &Pinned) -> Option<u64> {
     pinned.resource_version.as_ref()?.parse().ok()
+}
+
+/// Runs a user's code on one object, so that a panic there costs that object and not its stream.
+/// The panic hook has already reported it.
+pub(super) fn catch_panic<T>(code: impl FnOnce() -> T) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(code)).ok()
 }

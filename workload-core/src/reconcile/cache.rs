@@ -4,9 +4,27 @@ use std::any::Any;
 use std::fmt;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
-use super::store::{Entry, Objects, Source, Store, Stream, Transition, address, downcast};
-use super::{WatchEvent, contained};
-use crate::reconcile::{Index, Observed, ReadError, View, Watch, watch};
+use super::observed::identify;
+use super::store::{
+    Entry, Objects, Source, Store, Stream, Transition, address, catch_panic, downcast,
+};
+use super::{Index, Observed, ReadError, SharedError, View, Watch};
+
+/// What a stream delivers. Objects are JSON text.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum WatchEvent<'a> {
+    /// A listing of all objects begins, at the start or after the watch was lost.
+    ListStarted,
+    /// An object of that listing.
+    Listed(&'a str),
+    /// The listing is whole, and replaces what was cached.
+    ListFinished,
+    /// An object was added or changed.
+    Changed(&'a str),
+    /// An object was deleted, or is no longer selected.
+    Deleted(&'a str),
+}
 
 /// The watched objects, shared by all reconcilers and webhooks of an operator.
 ///
@@ -128,17 +146,17 @@ impl Cache {
                 json
             }
         };
-        let identity = match watch::identify(source.stream.resource().gvk(), json) {
+        let identity = match identify(source.stream.resource().gvk(), json) {
             Ok(identity) => identity,
             Err(error) => return (Vec::new(), Some(error)),
         };
         if let WatchEvent::Deleted(_) = event {
             return (vec![lock().replace(source, &identity.pinned, None)], None);
         }
-        let decoded = contained(|| (source.decode)(&identity, json)).unwrap_or_else(|| {
+        let decoded = catch_panic(|| (source.decode)(&identity, json)).unwrap_or_else(|| {
             Err(ReadError::Undecodable {
                 object: identity.pinned.object.clone(),
-                cause: "its view panicked".to_owned(),
+                cause: SharedError::new("its view panicked"),
             })
         });
         let error = decoded.as_ref().err().cloned();

@@ -1,0 +1,43 @@
+use std::fmt;
+
+/// The largest manifest, in bytes. It also bounds the text that YAML aliases may expand to.
+pub const MAX_BYTES: usize = 16 << 20;
+/// The deepest nesting of mappings and lists.
+pub const MAX_DEPTH: usize = 64;
+/// The most keys and values in a manifest, counting each use of an alias in full.
+pub const MAX_NODES: usize = 1_000_000;
+/// The most keys, values and brackets that all the aliases of a YAML document may stand for.
+pub const MAX_ALIASED_NODES: usize = 200_000;
+
+/// A limit on manifests. It displays as what was exceeded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Limit {
+    /// [`MAX_BYTES`].
+    Size,
+    /// [`MAX_DEPTH`].
+    Depth,
+    /// [`MAX_NODES`] or [`MAX_BYTES`], once aliases are expanded.
+    Expansion,
+    /// [`MAX_ALIASED_NODES`].
+    Aliases,
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mib = MAX_BYTES >> 20;
+        match self {
+            Self::Size => write!(f, "larger than the limit of {mib} MiB; split it"),
+            Self::Depth => write!(f, "nested deeper than the limit of {MAX_DEPTH} levels"),
+            Self::Aliases => write!(
+                f,
+                "aliases expand past the limit of {MAX_ALIASED_NODES} nodes"
+            ),
+            Self::Expansion => write!(
+                f,
+                "past the limit of {MAX_NODES} keys and values or {mib} MiB of text, \
+                 with aliases expanded; split it or use fewer aliases"
+            ),
+        }
+    }
+}
