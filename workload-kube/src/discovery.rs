@@ -1,11 +1,13 @@
 //! Finds where the API server serves a kind.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use kube::core::Request;
 use workload_core::names::{InvalidName, NameRule};
 use workload_core::object::Gvk;
+
+use crate::lock::lock;
 
 /// The collection that holds the objects of one kind.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,7 +68,7 @@ impl Discovery {
     /// Only hits are cached, so a new CRD is found as soon as the server lists it. A miss costs one
     /// request, for that group version alone: a broken aggregated API elsewhere does not matter.
     pub(crate) async fn resolve(&self, gvk: &Gvk) -> Result<Option<Endpoint>, kube::Error> {
-        if let Some(endpoint) = self.known().get(gvk) {
+        if let Some(endpoint) = lock(&self.known).get(gvk) {
             return Ok(Some(endpoint.clone()));
         }
         let Some(root) = root(gvk) else {
@@ -85,7 +87,7 @@ impl Discovery {
             Err(kube::Error::Api(status)) if status.code == 404 => return Ok(None),
             Err(error) => return Err(error),
         };
-        let mut known = self.known();
+        let mut known = lock(&self.known);
         // Subresources, such as `jobs/status`, repeat their parent's kind.
         for resource in resources
             .into_iter()
@@ -103,11 +105,7 @@ impl Discovery {
 
     /// Drops what is known of `gvk`, after a 404 has shown that its CRD is gone.
     pub(crate) fn forget(&self, gvk: &Gvk) {
-        self.known().remove(gvk);
-    }
-
-    fn known(&self) -> MutexGuard<'_, HashMap<Gvk, Endpoint>> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.known).remove(gvk);
     }
 }
 

@@ -5,6 +5,7 @@
 //! | To | Use |
 //! |---|---|
 //! | Apply a manifest, wait until it is ready, pick a pod, delete it | [`SessionClient`] |
+//! | Have Kueue queue a kind of job | [`Operator::queue_jobs`](operator::Operator::queue_jobs) |
 //! | Run reconcilers and admission webhooks | [`Operator`](operator::Operator) |
 //! | Generate their RBAC and webhook configurations | [`Operator::manifests`](operator::Operator::manifests) |
 //!
@@ -43,6 +44,7 @@
 
 mod client;
 mod discovery;
+mod lock;
 pub mod operator;
 
 pub use client::SessionClient;

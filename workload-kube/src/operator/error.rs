@@ -29,7 +29,7 @@ pub enum OperatorError {
     /// A kind whose fields are to be checked is missing from the API server's OpenAPI document.
     #[error("the API server publishes no OpenAPI v3 schema of {0}, so its paths cannot be checked")]
     NoSchema(ApiResource),
-    /// The operator's account lacks rights, each written like `patch jobs.batch/status`.
+    /// The operator's account lacks permissions, each written like `patch jobs.batch/status`.
     #[error("the operator may not {}; apply the RBAC of its generated manifests", .0.join(", "))]
     MissingPermissions(Vec<String>),
     /// The cluster is older than a reconciler or a webhook allows.

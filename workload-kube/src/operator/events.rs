@@ -139,7 +139,7 @@ impl Log<'_> {
                         series.stored = stored;
                     }
                 }
-                Err(error) => tracing::debug!(%error, "cannot count an Event's repeats"),
+                Err(error) => tracing::warn!(%error, "cannot count an Event's repeats"),
             }
         }
     }
@@ -157,7 +157,13 @@ async fn create(cluster: &dyn Cluster, report: &Report, count: u32) -> Option<Pi
 
     let write = Write::create(object(report, count, &Time(cluster.now())));
     let reply = cluster.write(&write).await;
-    let reply = reply.inspect_err(|error| tracing::debug!(%error, "cannot record an Event"));
+    let reply = reply.inspect_err(|error| match error.kind {
+        // Routine in a namespace that is being deleted. The permission was checked at the start.
+        ApiErrorKind::Forbidden | ApiErrorKind::NotFound => {
+            tracing::debug!(%error, "cannot record an Event");
+        }
+        _ => tracing::warn!(%error, "cannot record an Event"),
+    });
     let Reply { metadata } = serde_json::from_str(&reply.ok()?).ok()?;
     Some(Pinned::new(write.object(), metadata.uid))
 }

@@ -1,7 +1,7 @@
 use workload_core::kueue::{KueueVersion, Workload};
 
-use super::cluster::call_within;
-use super::{OperatorError, REQUEST_TIMEOUT};
+use super::OperatorError;
+use super::cluster::{DEFAULT_TIMEOUT, call_within};
 use crate::discovery::Discovery;
 
 /// The newest version of Kueue's API in which the cluster serves Workloads; `None` if it serves
@@ -27,7 +27,7 @@ pub async fn served_kueue_version(
     let discovery = Discovery::new(client.clone());
     for version in [KueueVersion::V1Beta2, KueueVersion::V1Beta1] {
         let workloads = version.resource::<Workload>();
-        let served = call_within(REQUEST_TIMEOUT, discovery.resolve(workloads.gvk()));
+        let served = call_within(DEFAULT_TIMEOUT, discovery.resolve(workloads.gvk()));
         if served.await?.is_some() {
             return Ok(Some(version));
         }

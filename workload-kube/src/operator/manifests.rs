@@ -1,16 +1,13 @@
 //! The RBAC and webhook configurations that follow from an operator's declarations.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
+use std::collections::BTreeSet;
 
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 use workload_core::admission::{Phase, Route};
 use workload_core::names::NameRule;
-use workload_core::object::ApiResource;
-use workload_core::reconcile::{Declaration, Permission, Verb};
 
-use super::events::EVENTS;
+use super::rbac::Rule;
 use super::{Operator, OperatorError};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
@@ -102,9 +99,9 @@ impl Operator {
     /// The operator's service account, its roles and their bindings, and its webhook configurations.
     /// It needs no cluster.
     ///
-    /// The roles hold exactly what was declared, the right to record Events, and the Lease. The
+    /// The roles hold exactly what was declared, permission to record Events, and the Lease. The
     /// webhooks refuse requests while the operator is down, and so never apply to the operator's
-    /// own namespace or to `kube-system`.
+    /// own namespace, to `kube-system` or to `kueue-system`.
     ///
     /// # Errors
     ///
@@ -149,9 +146,10 @@ impl Operator {
 
     fn registration(&self, route: &Route, installation: &Installation) -> Value {
         let clause = |operator: &str, values: BTreeSet<&str>| json!({"key": "kubernetes.io/metadata.name", "operator": operator, "values": values});
-        let spared = clause("NotIn", ["kube-system", &installation.namespace].into());
+        let excluded = ["kube-system", "kueue-system", &installation.namespace];
+        let excluded = clause("NotIn", excluded.into());
         let watched = self.namespace.as_deref().map(|n| clause("In", [n].into()));
-        let clauses: Vec<_> = [spared].into_iter().chain(watched).collect();
+        let clauses: Vec<_> = [excluded].into_iter().chain(watched).collect();
         let words = route.path.split(|c: char| !c.is_ascii_alphanumeric());
         let label = words.collect::<Vec<_>>().join("-").to_ascii_lowercase();
         let gvk = route.resource.gvk();
@@ -177,72 +175,5 @@ impl Operator {
             fields.insert("matchConditions".to_owned(), conditions);
         }
         registration
-    }
-
-    /// The rules of the cluster role: one for each resource, in a stable order.
-    pub(super) fn rules(&self) -> Vec<Rule> {
-        let events = (self.driver.declarations().next())
-            .map(|_| Permission::new(&EVENTS, [Verb::Create, Verb::Patch]));
-        let declared = self.declarations().flat_map(Declaration::permissions);
-        let mut rules = BTreeMap::new();
-        for permission in declared.chain(events) {
-            let mut rule = Rule::new(&permission.resource, []);
-            rule.subresource = permission.subresource;
-            let key = (rule.group.clone(), rule.plural.clone(), rule.subresource);
-            let merged: &mut Rule = rules.entry(key).or_insert(rule);
-            merged.verbs.extend(permission.verbs);
-        }
-        let granted = rules.into_values().filter(|rule| !rule.verbs.is_empty());
-        granted.collect()
-    }
-}
-
-/// One rule of a role.
-pub(super) struct Rule {
-    pub(super) group: String,
-    pub(super) plural: String,
-    pub(super) subresource: Option<&'static str>,
-    pub(super) name: Option<String>,
-    pub(super) verbs: BTreeSet<Verb>,
-}
-
-impl Rule {
-    pub(super) fn new(resource: &ApiResource, verbs: impl Into<BTreeSet<Verb>>) -> Self {
-        Self {
-            group: resource.gvk().group().to_owned(),
-            plural: resource.plural().to_owned(),
-            subresource: None,
-            name: None,
-            verbs: verbs.into(),
-        }
-    }
-
-    fn to_json(&self) -> Value {
-        let resource = match self.subresource {
-            Some(subresource) => format!("{}/{subresource}", self.plural),
-            None => self.plural.clone(),
-        };
-        let verbs = self.verbs.iter().map(|verb| verb.as_str()).collect();
-        let fields = [
-            ("apiGroups", json!([self.group])),
-            ("resources", json!([resource])),
-            ("verbs", verbs),
-        ];
-        let name = self
-            .name
-            .iter()
-            .map(|name| ("resourceNames", json!([name])));
-        fields.into_iter().chain(name).collect()
-    }
-}
-
-/// Written like `jobs.batch/status`.
-impl fmt::Display for Rule {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.plural)?;
-        if !self.group.is_empty() {
-            write!(f, ".{}", self.group)?;
-        }
-        (self.subresource).map_or(Ok(()), |subresource| write!(f, "/{subresource}"))
     }
 }

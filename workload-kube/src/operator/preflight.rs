@@ -2,13 +2,12 @@
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
-use workload_core::names::NameRule;
 use workload_core::reconcile::{ApiErrorKind, Declaration};
 
 use super::cluster::ApiServer;
 use super::{Operator, OperatorError, schema};
 
-/// Each right takes one request, and an operator has dozens.
+/// Each permission takes one request, and an operator has dozens.
 const CONCURRENT_REVIEWS: usize = 8;
 
 pub(super) async fn check(operator: &Operator, cluster: &ApiServer) -> Result<(), OperatorError> {
@@ -24,29 +23,6 @@ pub(super) async fn check(operator: &Operator, cluster: &ApiServer) -> Result<()
     check_permissions(operator, cluster).await
 }
 
-impl Operator {
-    pub(super) fn declarations(&self) -> impl Iterator<Item = &Declaration> {
-        let hooks = self.webhooks.iter().map(|hook| &hook.declaration);
-        self.driver.declarations().chain(hooks)
-    }
-
-    pub(super) fn check_settings(&self) -> Result<(), OperatorError> {
-        if let Some(namespace) = &self.namespace {
-            let checked = NameRule::DnsLabel.check(namespace);
-            checked.map_err(OperatorError::invalid("the watched namespace"))?;
-        }
-        if let Some(election) = &self.election {
-            election.check()?;
-        }
-        for (_, stream) in self.driver.streams() {
-            let setting = format!("the selector of {}", stream.resource());
-            let checked = stream.selector().to_query();
-            checked.map_err(OperatorError::invalid(setting))?;
-        }
-        Ok(())
-    }
-}
-
 async fn check_version(operator: &Operator, cluster: &ApiServer) -> Result<(), OperatorError> {
     let limits = operator
         .declarations()
@@ -57,6 +33,10 @@ async fn check_version(operator: &Operator, cluster: &ApiServer) -> Result<(), O
     let version = cluster.call(cluster.client.apiserver_version()).await?;
     // Managed clusters report minors such as "27+".
     let minor = version.minor.trim_end_matches('+').parse::<u32>();
+    if let Err(error) = &minor {
+        let found = &version.git_version;
+        tracing::warn!(%error, "cannot tell whether {found} is the 1.{needed} or later that {name} needs");
+    }
     if version.major == "1" && minor.is_ok_and(|minor| minor < needed) {
         return Err(OperatorError::KubernetesTooOld {
             name: name.to_owned(),

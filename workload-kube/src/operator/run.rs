@@ -8,43 +8,17 @@ use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tracing::Instrument;
-use workload_core::reconcile::driver::Driver;
 
 use super::cluster::ApiServer;
 use super::election::{self, LeaderElection};
-use super::metrics::Meter;
-use super::queue::{self, Queues};
-use super::{Health, Operator, OperatorError, events, preflight};
+use super::inboxes::Inboxes;
+#[cfg(feature = "server")]
+use super::server::Servers;
+use super::shared::Shared;
+use super::{Operator, OperatorError, events, preflight, workers};
 
 /// How long shutdown waits for the last Events to be sent.
 const EVENT_GRACE: Duration = Duration::from_secs(2);
-
-/// What the parts of a running operator share.
-pub(super) struct Shared {
-    pub(super) driver: Driver,
-    pub(super) cluster: ApiServer,
-    pub(super) namespace: Option<String>,
-    pub(super) concurrency: usize,
-    pub(super) queues: Queues,
-    pub(super) health: Health,
-    pub(super) meter: Meter,
-    /// Signalled whenever a stream finishes a listing.
-    pub(super) listed: Notify,
-    stop: watch::Sender<bool>,
-}
-
-impl Shared {
-    /// Waits until shutdown is asked for.
-    pub(super) async fn stopping(&self) {
-        let _ = self.stop.subscribe().wait_for(|&stop| stop).await;
-    }
-
-    async fn synced(&self) {
-        while !self.driver.is_synced() {
-            self.listed.notified().await;
-        }
-    }
-}
 
 impl Operator {
     /// Runs until `shutdown` completes. Running passes then finish, the lease is released and the
@@ -61,7 +35,12 @@ impl Operator {
     ) -> Result<(), OperatorError> {
         let mut shutdown = pin!(shutdown);
         #[cfg(feature = "server")]
-        let mut servers = super::server::Servers::bind(&mut self).await?;
+        let mut servers = Servers::bind(&self.listen, &self.health, &self.meter).await?;
+        // Nothing is watched for webhooks that are not served.
+        #[cfg(feature = "server")]
+        if self.listen.webhooks.is_none() {
+            self.webhooks.clear();
+        }
         #[cfg(not(feature = "server"))]
         self.webhooks.clear();
         for hook in &self.webhooks {
@@ -80,7 +59,7 @@ impl Operator {
             cluster,
             namespace: self.namespace,
             concurrency: self.concurrency,
-            queues: Queues::default(),
+            inboxes: Inboxes::default(),
             health: self.health,
             meter: self.meter,
             listed: Notify::new(),
@@ -132,6 +111,6 @@ impl Operator {
 async fn reconcile(shared: Arc<Shared>, election: Option<LeaderElection>) {
     match election {
         Some(election) => election::campaign(&shared, &election).await,
-        None => queue::work(&shared, shared.cluster.clone()).await,
+        None => workers::work(&shared, shared.cluster.clone()).await,
     }
 }

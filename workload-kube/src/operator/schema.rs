@@ -10,7 +10,7 @@ use workload_core::object::ApiResource;
 use workload_core::path::ExpectedField;
 use workload_core::reconcile::{ApiError, ApiErrorKind};
 
-use super::cluster::ApiServer;
+use super::cluster::{ApiServer, invalid};
 use super::error::OperatorError;
 
 /// A new or changed CRD reaches the OpenAPI document a moment after it is served.
@@ -47,7 +47,7 @@ async fn published(cluster: &ApiServer, resource: &ApiResource) -> Result<Option
     let gvk = resource.gvk();
     let request = Request::new(format!("/openapi/v3/apis/{}", gvk.group()))
         .get(gvk.version(), &GetParams::default())
-        .map_err(|error| ApiError::new(ApiErrorKind::Invalid, error.to_string()))?;
+        .map_err(invalid)?;
     let mut document: Value = match cluster.call(cluster.client.request(request)).await {
         Err(error)
             if [ApiErrorKind::NotFound, ApiErrorKind::KindNotServed].contains(&error.kind) =>

@@ -14,8 +14,8 @@ use tokio::time::{Instant, sleep, timeout};
 use workload_core::reconcile::driver::{Stream, StreamId, WatchEvent};
 use workload_core::reconcile::{ApiError, ApiErrorKind};
 
-use super::cluster::{PAGE_SIZE, classify};
-use super::run::Shared;
+use super::cluster::{PAGE_SIZE, classify, invalid};
+use super::shared::Shared;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 /// Also how long a new CRD can go unnoticed.
@@ -82,9 +82,9 @@ impl Follower<'_> {
                     // A busy stream is always ready, and must not starve webhooks and the lease.
                     tokio::task::consume_budget().await;
                 }
-                Some(Err(watcher::Error::InitialListFailed(error))) => return classify(&error),
+                Some(Err(watcher::Error::InitialListFailed(error))) => return classify(error),
                 Some(Err(watcher::Error::WatchStartFailed(error @ kube::Error::Api(_)))) => {
-                    return classify(&error);
+                    return classify(error);
                 }
                 Some(Err(error)) => {
                     // An expired version is routine: the watcher lists again.
@@ -100,7 +100,6 @@ impl Follower<'_> {
     async fn open(&self) -> Result<(kube::Api<Raw>, watcher::Config), ApiError> {
         let cluster = &self.shared.cluster;
         let endpoint = cluster.endpoint(self.stream.resource().gvk()).await?;
-        let invalid = |error| ApiError::new(ApiErrorKind::Invalid, format!("{error}"));
         let collection = match &self.shared.namespace {
             Some(namespace) => endpoint.within(namespace).map_err(invalid)?,
             None => endpoint.everywhere(),
@@ -119,7 +118,7 @@ impl Follower<'_> {
         if let Some(error) = applied.error {
             tracing::warn!(%error, "an object is ignored");
         }
-        self.shared.queues.add(applied.tasks);
+        self.shared.inboxes.add(applied.tasks);
         if let WatchEvent::ListFinished = event {
             self.shared.listed.notify_one();
         }

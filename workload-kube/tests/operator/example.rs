@@ -8,7 +8,7 @@ use tokio::process::Command;
 use workload_core::kueue::KueueVersion;
 use workload_core::manifest;
 use workload_kube::operator::served_kueue_version;
-use workload_testkit::kueue::API_VERSION as KUEUE;
+use workload_testkit::kueue::{API_VERSION as KUEUE, stand_in_crds};
 use workload_testkit::{ControlPlane, Scope, eventually, free_address, stand_in_crd};
 
 use crate::support::{API, get, install, widget};
@@ -54,13 +54,9 @@ async fn manifests(args: &[&str]) -> Vec<Value> {
 }
 
 async fn install_kueue_crds(plane: &ControlPlane, api_version: &str) {
-    for (kind, scope) in [
-        ("Workload", Scope::Namespaced),
-        ("LocalQueue", Scope::Namespaced),
-        ("ResourceFlavor", Scope::Cluster),
-        ("WorkloadPriorityClass", Scope::Cluster),
-    ] {
-        let crd = stand_in_crd(api_version, kind, scope);
+    let (_, version) = api_version.split_once('/').unwrap();
+    for mut crd in stand_in_crds() {
+        crd["spec"]["versions"][0]["name"] = json!(version);
         plane.install_crd(&crd).await.unwrap();
     }
 }

@@ -54,7 +54,7 @@ fn a_malformed_name_is_refused() {
 }
 
 #[tokio::test]
-async fn webhooks_spare_kube_system_and_the_operators_own_namespace() {
+async fn webhooks_exclude_the_namespaces_of_kubernetes_kueue_and_the_operator() {
     let (plane, ns) = cluster().await;
     install(plane, "Sprocket").await;
     let sprockets = || veto(ApiResource::from_static(API, "Sprocket", "sprockets"));
@@ -65,8 +65,11 @@ async fn webhooks_spare_kube_system_and_the_operators_own_namespace() {
     sprocket["kind"] = json!("Sprocket");
     let refusal = ns.dry_run(&sprocket).await.unwrap_err();
     assert!(refusal.status().unwrap().message.ends_with("vetoed"));
-    for spared in ["kube-system", "workload-system"] {
-        let spared = plane.in_namespace(spared).unwrap();
-        spared.dry_run(&sprocket).await.unwrap();
+    let kueue =
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "kueue-system"}});
+    ns.create(&kueue).await.unwrap();
+    for excluded in ["kube-system", "kueue-system", "workload-system"] {
+        let excluded = plane.in_namespace(excluded).unwrap();
+        excluded.dry_run(&sprocket).await.unwrap();
     }
 }

@@ -1,14 +1,18 @@
 //! Reads that go past the cache.
 
+use std::sync::Arc;
+
 use k8s_openapi::api::authentication::v1::UserInfo;
+use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 use workload_core::admission::{FieldError, Operation, Request, Response, Route, Webhook};
 use workload_core::object::{ApiResource, Gvk, MetadataOnly, ObjectRef};
 use workload_core::reconcile::{
-    AccessQuery, Declaration, Permission, ReadError, Reader, Selector, Verb, Watch, async_trait,
+    AccessQuery, Declaration, Key, Observed, Permission, Plan, ReadError, Reader, ReconcileError,
+    Reconciler, Selector, Verb, Watch, Write, async_trait,
 };
 
-use crate::support::{WIDGETS, cluster, run, widget};
+use crate::support::{WIDGETS, Widget, cluster, reconciled, run, widget};
 
 const MAPS: ApiResource = ApiResource::from_static("v1", "ConfigMap", "configmaps");
 const REVIEWS: ApiResource = ApiResource::from_static(
@@ -90,4 +94,51 @@ async fn live_reads_find_what_is_there_across_pages() {
         refusal.status().unwrap().message.ends_with(expected),
         "{refusal:?}"
     );
+}
+
+/// Writes once how many maps are beside a widget. Only a live read finds any.
+struct Counter;
+
+#[async_trait]
+impl Reconciler for Counter {
+    type Snapshot = (Option<Arc<Observed<Widget>>>, usize);
+
+    fn declare(&self) -> Declaration {
+        Declaration::new("counter")
+            .watch(&Watch::<Widget>::new(WIDGETS), |widget| vec![widget.key()])
+            .permit(Permission::new(&MAPS, [Verb::List]))
+            .permit(Permission::status(&WIDGETS))
+    }
+
+    async fn observe(&self, key: &Key, cluster: &Reader<'_>) -> Result<Self::Snapshot, ReadError> {
+        let widget = cluster.get(&Watch::new(WIDGETS), key.namespace(), key.name())?;
+        if !cluster.is_confirming() {
+            return Ok((widget, 0));
+        }
+        let (maps, all) = (MAPS, Selector::all());
+        let live = cluster.list_live::<MetadataOnly>(maps.gvk(), key.namespace(), &all);
+        Ok((widget, live.await?.len()))
+    }
+
+    fn decide(
+        &self,
+        (widget, maps): &Self::Snapshot,
+        _: Timestamp,
+    ) -> Result<Plan, ReconcileError> {
+        let Some(widget) = widget.as_ref().filter(|widget| widget.status.is_none()) else {
+            return Ok(Plan::new());
+        };
+        let write = Write::patch_status(widget.pinned(), json!({"size": maps}));
+        Ok(Plan::new().then(write).confirming_live())
+    }
+}
+
+#[tokio::test]
+async fn a_marked_plan_is_decided_again_on_live_reads() {
+    let (plane, ns) = cluster().await;
+    let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "m"}});
+    ns.create(&map).await.unwrap();
+    let _operator = run(plane, &ns, |o| o.reconciler(Counter)).await;
+    ns.create(&widget("a", 7)).await.unwrap();
+    reconciled(&ns, "a", 1).await;
 }

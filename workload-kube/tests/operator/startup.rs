@@ -1,4 +1,6 @@
+use std::error::Error;
 use std::future::pending;
+use std::io;
 use std::net::TcpListener;
 use std::time::Duration;
 
@@ -39,13 +41,13 @@ async fn every_missing_permission_is_named() {
         .reconciler(Widgets::mirror())
         .leader_election(election);
     let error = refusal(operator, plane.user("nobody").unwrap().client().unwrap()).await;
-    for right in [
+    for permission in [
         "watch widgets.test.example.com",
         "patch widgets.test.example.com/status",
         "create events",
         "get leases.coordination.k8s.io",
     ] {
-        assert!(error.to_string().contains(right), "{error}");
+        assert!(error.to_string().contains(permission), "{error}");
     }
 }
 
@@ -90,6 +92,18 @@ async fn a_server_that_never_answers_meets_the_deadline() {
         panic!("{error}")
     };
     assert_eq!(cause.message, "no answer within 50ms");
+}
+
+#[tokio::test]
+async fn a_refused_connection_keeps_the_systems_error() {
+    let client = client_of(&format!("http://{}", free_address().unwrap()), None);
+    let error = refusal(Operator::new().reconciler(Widgets::mirror()), client).await;
+    let causes = std::iter::successors(error.source(), |&cause| cause.source());
+    let mut kinds = causes.filter_map(|cause| Some(cause.downcast_ref::<io::Error>()?.kind()));
+    assert!(
+        kinds.any(|kind| kind == io::ErrorKind::ConnectionRefused),
+        "{error:?}"
+    );
 }
 
 #[tokio::test]

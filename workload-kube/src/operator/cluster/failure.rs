@@ -1,23 +1,24 @@
 //! Turns whatever went wrong with a request into an [`ApiError`].
 
 use std::error::Error;
-use std::fmt::Display;
 use std::time::Duration;
 
 use kube::core::Status;
 use workload_core::reconcile::{ApiError, ApiErrorKind};
 
-pub(in crate::operator) fn classify(error: &kube::Error) -> ApiError {
+pub(in crate::operator) fn classify(error: kube::Error) -> ApiError {
     if let kube::Error::Api(status) = error {
-        return ApiError::new(kind_of(status), &status.message);
+        return ApiError::new(kind_of(&status), &status.message).caused_by(*status);
     }
-    // "Connection refused" is several causes down.
-    let causes = std::iter::successors(Some(error as &dyn Error), |&cause| cause.source());
-    let message = match causes.skip(1).last() {
-        Some(root) => format!("{error}: {root}"),
-        None => error.to_string(),
-    };
-    ApiError::new(ApiErrorKind::Unavailable, message)
+    // "Connection refused" is several causes down, and a log line shows only the message.
+    let mut message = error.to_string();
+    for cause in std::iter::successors(error.source(), |&cause| cause.source()) {
+        let text = cause.to_string();
+        if !message.contains(&text) {
+            message = format!("{message}: {text}");
+        }
+    }
+    ApiError::new(ApiErrorKind::Unavailable, message).caused_by(error)
 }
 
 fn kind_of(status: &Status) -> ApiErrorKind {
@@ -45,19 +46,17 @@ pub(super) fn timed_out(limit: Duration) -> ApiError {
     )
 }
 
-pub(super) fn unreadable(cause: impl Display) -> ApiError {
-    ApiError::new(
-        ApiErrorKind::Unavailable,
-        format!("unreadable answer: {cause}"),
-    )
+pub(super) fn unreadable(cause: serde_json::Error) -> ApiError {
+    let message = format!("unreadable answer: {cause}");
+    ApiError::new(ApiErrorKind::Unavailable, message).caused_by(cause)
 }
 
 /// A request that cannot be built.
-pub(super) fn invalid(cause: impl Display) -> ApiError {
-    ApiError::new(ApiErrorKind::Invalid, cause.to_string())
+pub(in crate::operator) fn invalid(cause: impl Error + Send + Sync + 'static) -> ApiError {
+    ApiError::new(ApiErrorKind::Invalid, cause.to_string()).caused_by(cause)
 }
 
 /// A name that no object can have.
-pub(super) fn impossible(cause: impl Display) -> ApiError {
-    ApiError::new(ApiErrorKind::NotFound, cause.to_string())
+pub(super) fn impossible(cause: impl Error + Send + Sync + 'static) -> ApiError {
+    ApiError::new(ApiErrorKind::NotFound, cause.to_string()).caused_by(cause)
 }

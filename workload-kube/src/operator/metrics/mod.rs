@@ -1,44 +1,39 @@
 //! What the operator measures. Without a registry, measuring does nothing.
 #![cfg_attr(not(all(feature = "metrics", feature = "server")), allow(dead_code))]
 
+mod measurement;
 #[cfg(feature = "metrics")]
 mod prometheus;
 
-use std::time::Duration;
+#[cfg(feature = "metrics")]
+use std::sync::{Arc, Mutex};
 
-#[derive(Clone, Copy)]
-pub(super) enum Measurement {
-    /// A reconciler may run this many passes at once.
-    Workers(usize),
-    /// A task joined a reconciler's queue.
-    Queued,
-    Load {
-        waiting: usize,
-        running: usize,
-    },
-    Pass(Ending, Duration),
-    /// A webhook answered with this HTTP status.
-    Review(u16, Duration),
-    /// A changed key pair was read, and was good or not.
-    CertificateRead(bool),
-    Leading(bool),
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Ending {
-    Success,
-    RequeueAfter,
-    /// A write lost a race.
-    Requeue,
-    Error,
-    TerminalError,
-    Panic,
-}
+pub(super) use measurement::{Ending, Measurement};
 
 #[derive(Clone, Default)]
 pub(super) struct Meter {
     #[cfg(feature = "metrics")]
-    families: Option<std::sync::Arc<prometheus::Families>>,
+    families: Option<Arc<prometheus::Families>>,
+}
+
+#[cfg(feature = "metrics")]
+impl Meter {
+    pub(super) fn new(registry: Arc<Mutex<prometheus_client::registry::Registry>>) -> Self {
+        let families = Some(Arc::new(prometheus::Families::register(registry)));
+        Self { families }
+    }
+
+    /// `subject` is the name of the reconciler or the Lease, or the webhook's path.
+    pub(super) fn record(&self, subject: &str, measurement: Measurement) {
+        if let Some(families) = &self.families {
+            families.record(subject, measurement);
+        }
+    }
+
+    /// The registry as text for Prometheus, if there is one.
+    pub(super) fn render(&self) -> Option<Result<String, std::fmt::Error>> {
+        self.families.as_ref().map(|families| families.render())
+    }
 }
 
 #[cfg(not(feature = "metrics"))]
@@ -46,7 +41,7 @@ pub(super) struct Meter {
 impl Meter {
     pub(super) fn record(&self, _subject: &str, _: Measurement) {}
 
-    pub(super) fn render(&self) -> Option<String> {
+    pub(super) fn render(&self) -> Option<Result<String, std::fmt::Error>> {
         None
     }
 }

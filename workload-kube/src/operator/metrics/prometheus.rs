@@ -9,8 +9,8 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
 
-use super::{Ending, Measurement, Meter};
-use crate::operator::{Operator, lock};
+use super::{Ending, Measurement};
+use crate::lock::lock;
 
 const SECONDS: [f64; 15] = [
     0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 20.0, 30.0, 60.0,
@@ -37,19 +37,10 @@ pub(super) struct Families {
     leading: Family<Labels<1>, Gauge>,
 }
 
-impl Operator {
-    /// Registers the operator's metrics in `registry`, under controller-runtime's names. With
-    /// `serve_health`, the whole registry is served at `/metrics`.
-    pub fn metrics(mut self, registry: Arc<Mutex<Registry>>) -> Self {
-        self.meter.families = Some(Arc::new(Families::register(registry)));
-        self
-    }
-}
-
 impl Families {
     /// The encoder appends `_total` to the names of counters.
     #[rustfmt::skip]
-    fn register(registry: Arc<Mutex<Registry>>) -> Self {
+    pub(super) fn register(registry: Arc<Mutex<Registry>>) -> Self {
         fn add<M: Metric + Clone>(registry: &Mutex<Registry>, name: &str, help: &str, metric: M) -> M {
             lock(registry).register(name, help, metric.clone());
             metric
@@ -74,26 +65,24 @@ impl Families {
             registry,
         }
     }
-}
 
-impl Meter {
-    /// `subject` is the name of the reconciler or the Lease, or the webhook's path.
-    pub(in crate::operator) fn record(&self, subject: &str, measurement: Measurement) {
-        let Some(all) = &self.families else { return };
+    pub(super) fn record(&self, subject: &str, measurement: Measurement) {
         let label = |name| (name, subject.to_owned());
         let controller = || [label("controller")];
         let queue = || [label("controller"), label("name")];
         let gauge = |count: usize| i64::try_from(count).unwrap_or(i64::MAX);
         match measurement {
             Measurement::Workers(limit) => {
-                all.workers.get_or_create(&controller()).set(gauge(limit));
+                self.workers.get_or_create(&controller()).set(gauge(limit));
             }
             Measurement::Queued => {
-                all.queued.get_or_create(&queue()).inc();
+                self.queued.get_or_create(&queue()).inc();
             }
             Measurement::Load { waiting, running } => {
-                all.waiting.get_or_create(&queue()).set(gauge(waiting));
-                all.running.get_or_create(&controller()).set(gauge(running));
+                self.waiting.get_or_create(&queue()).set(gauge(waiting));
+                self.running
+                    .get_or_create(&controller())
+                    .set(gauge(running));
             }
             Measurement::Pass(ending, time) => {
                 let result = match ending {
@@ -103,40 +92,39 @@ impl Meter {
                     Ending::Error | Ending::TerminalError | Ending::Panic => "error",
                 };
                 let labels = [label("controller"), ("result", result.to_owned())];
-                all.passes.get_or_create(&labels).inc();
+                self.passes.get_or_create(&labels).inc();
                 let labels = controller();
-                let timing = all.pass_time.get_or_create(&labels);
+                let timing = self.pass_time.get_or_create(&labels);
                 timing.observe(time.as_secs_f64());
                 // Adding zero makes the series exist before the first failure, as alerts need.
                 for (family, happened) in [
-                    (&all.errors, result == "error"),
-                    (&all.terminal_errors, ending == Ending::TerminalError),
-                    (&all.panics, ending == Ending::Panic),
+                    (&self.errors, result == "error"),
+                    (&self.terminal_errors, ending == Ending::TerminalError),
+                    (&self.panics, ending == Ending::Panic),
                 ] {
                     family.get_or_create(&labels).inc_by(happened.into());
                 }
             }
             Measurement::Review(code, time) => {
                 let labels = [("code", code.to_string()), label("webhook")];
-                all.reviews.get_or_create(&labels).inc();
-                let timing = all.review_time.get_or_create(&[label("webhook")]);
+                self.reviews.get_or_create(&labels).inc();
+                let timing = self.review_time.get_or_create(&[label("webhook")]);
                 timing.observe(time.as_secs_f64());
             }
             Measurement::CertificateRead(is_good) => {
-                all.certificate_reads.inc();
-                all.certificate_errors.inc_by((!is_good).into());
+                self.certificate_reads.inc();
+                self.certificate_errors.inc_by((!is_good).into());
             }
             Measurement::Leading(leads) => {
-                let status = all.leading.get_or_create(&[label("name")]);
+                let status = self.leading.get_or_create(&[label("name")]);
                 status.set(i64::from(leads));
             }
         }
     }
 
-    /// The registry as text for Prometheus, if there is one.
-    pub(in crate::operator) fn render(&self) -> Option<String> {
+    pub(super) fn render(&self) -> Result<String, std::fmt::Error> {
         let mut text = String::new();
-        encode(&mut text, &lock(&self.families.as_ref()?.registry)).ok()?;
-        Some(text)
+        encode(&mut text, &lock(&self.registry))?;
+        Ok(text)
     }
 }

@@ -17,9 +17,9 @@ use tokio::time::{Instant, timeout};
 use tracing::Instrument;
 use workload_core::admission::{FieldError, Request, Response, Webhook};
 
-use crate::operator::Hook;
+use crate::operator::hook::Hook;
 use crate::operator::metrics::Measurement;
-use crate::operator::run::Shared;
+use crate::operator::shared::Shared;
 
 /// Room for an old and a new object of 3 MiB each, the most that the API server accepts.
 const BODY_LIMIT: usize = 7 << 20;

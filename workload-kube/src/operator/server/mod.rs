@@ -15,8 +15,10 @@ use axum_server::{Handle, Server};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
-use super::run::Shared;
-use super::{Hook, Operator, OperatorError};
+use super::hook::Hook;
+use super::metrics::Meter;
+use super::shared::Shared;
+use super::{Health, OperatorError};
 use certificate::Certificate;
 
 /// How long shutdown waits for requests in flight.
@@ -24,29 +26,8 @@ const GRACE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(super) struct Addresses {
-    webhooks: Option<(SocketAddr, PathBuf)>,
-    health: Option<SocketAddr>,
-}
-
-impl Operator {
-    /// Serves the webhooks over HTTPS, from the moment that the caches are synced.
-    ///
-    /// `certificate_dir` holds `tls.crt` and `tls.key`, as a mounted TLS Secret does. They are read
-    /// again every two seconds, and a broken or mismatched pair leaves the last good one in use.
-    pub fn serve_webhooks(
-        mut self,
-        address: SocketAddr,
-        certificate_dir: impl Into<PathBuf>,
-    ) -> Self {
-        self.listen.webhooks = Some((address, certificate_dir.into()));
-        self
-    }
-
-    /// Serves `/healthz`, `/readyz` and, if there is a registry, `/metrics` over plain HTTP.
-    pub fn serve_health(mut self, address: SocketAddr) -> Self {
-        self.listen.health = Some(address);
-        self
-    }
+    pub(super) webhooks: Option<(SocketAddr, PathBuf)>,
+    pub(super) health: Option<SocketAddr>,
 }
 
 /// Dropping it closes the listeners and every connection.
@@ -54,33 +35,32 @@ pub(super) struct Servers {
     /// Bound, but not accepting until the caches are synced.
     admission: Option<(TcpListener, Certificate)>,
     control: axum_server::Control,
-    serving: JoinSet<std::io::Result<()>>,
+    serving: JoinSet<()>,
     reloading: JoinSet<()>,
 }
 
 impl Servers {
-    /// Binds both addresses and starts the probes. Webhooks without an address are discarded, so
-    /// that nothing is watched for them.
-    pub(super) async fn bind(operator: &mut Operator) -> Result<Self, OperatorError> {
+    /// Binds both addresses and starts the probes.
+    pub(super) async fn bind(
+        addresses: &Addresses,
+        health: &Health,
+        meter: &Meter,
+    ) -> Result<Self, OperatorError> {
         let mut servers = Self {
             admission: None,
             control: axum_server::Control::new(),
             serving: JoinSet::new(),
             reloading: JoinSet::new(),
         };
-        match operator.listen.webhooks.take() {
-            Some((address, dir)) => {
-                let certificate = Certificate::load(dir).await?;
-                servers.admission = Some((listen(address).await?, certificate));
-            }
-            None => operator.webhooks.clear(),
+        if let Some((address, dir)) = &addresses.webhooks {
+            let certificate = Certificate::load(dir.clone()).await?;
+            servers.admission = Some((listen(*address).await?, certificate));
         }
-        if let Some(address) = operator.listen.health {
-            let routes = probes::routes(operator.health(), operator.meter.clone());
+        if let Some(address) = addresses.health {
+            let routes = probes::routes(health.clone(), meter.clone());
             let server = servers.server(listen(address).await?);
-            servers
-                .serving
-                .spawn(server.serve(routes.into_make_service()));
+            let serving = server.serve(routes.into_make_service());
+            servers.serving.spawn(logged("health", serving));
         }
         Ok(servers)
     }
@@ -93,7 +73,8 @@ impl Servers {
         let tls = RustlsAcceptor::new(certificate.config()).acceptor(NoDelayAcceptor::new());
         let routes = admission::routes(shared.clone(), hooks);
         let server = self.server(listener).acceptor(tls);
-        self.serving.spawn(server.serve(routes.into_make_service()));
+        let serving = server.serve(routes.into_make_service());
+        self.serving.spawn(logged("webhook", serving));
         self.reloading
             .spawn(certificate.keep_fresh(shared.meter.clone()));
     }
@@ -111,6 +92,12 @@ impl Servers {
 impl Drop for Servers {
     fn drop(&mut self) {
         self.control.shutdown();
+    }
+}
+
+async fn logged(server: &'static str, serving: impl Future<Output = std::io::Result<()>>) {
+    if let Err(error) = serving.await {
+        tracing::error!(%error, "the {server} server has stopped");
     }
 }
 

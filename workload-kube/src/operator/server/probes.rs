@@ -21,8 +21,17 @@ pub(super) fn routes(health: Health, meter: Meter) -> Router {
         })
     };
     let metrics = move || {
-        let page = meter.render().ok_or(StatusCode::NOT_FOUND);
-        ready(page.map(|text| ([(CONTENT_TYPE, OPEN_METRICS)], text)))
+        ready(match meter.render() {
+            Some(Ok(text)) => Ok(([(CONTENT_TYPE, OPEN_METRICS)], text)),
+            Some(Err(_)) => Err((
+                StatusCode::INTERNAL_SERVER_ERROR,
+                "a metric cannot be encoded",
+            )),
+            None => Err((
+                StatusCode::NOT_FOUND,
+                "the operator has no registry of metrics",
+            )),
+        })
     };
     Router::new()
         .route("/healthz", get("ok"))

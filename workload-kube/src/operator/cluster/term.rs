@@ -17,11 +17,11 @@ impl Term {
         Self { end, reserve }
     }
 
-    pub(super) fn end(&self) -> Instant {
+    pub(in crate::operator) fn end(&self) -> Instant {
         *self.end.borrow()
     }
 
-    pub(super) fn end_at(&self, end: Instant) {
+    pub(in crate::operator) fn end_at(&self, end: Instant) {
         self.end.send_replace(end);
     }
 

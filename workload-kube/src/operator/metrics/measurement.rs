@@ -1,0 +1,30 @@
+use std::time::Duration;
+
+#[derive(Clone, Copy)]
+pub(in crate::operator) enum Measurement {
+    /// A reconciler may run this many passes at once.
+    Workers(usize),
+    /// A task joined a reconciler's queue.
+    Queued,
+    Load {
+        waiting: usize,
+        running: usize,
+    },
+    Pass(Ending, Duration),
+    /// A webhook answered with this HTTP status.
+    Review(u16, Duration),
+    /// A changed key pair was read, and was good or not.
+    CertificateRead(bool),
+    Leading(bool),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::operator) enum Ending {
+    Success,
+    RequeueAfter,
+    /// A write lost a race.
+    Requeue,
+    Error,
+    TerminalError,
+    Panic,
+}
