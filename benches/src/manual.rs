@@ -15,6 +15,7 @@ pages! {
     mcad "docs/mcad.md",
     operating "docs/operating.md",
     pod_groups "docs/pod-groups.md",
+    reconcilers "docs/reconcilers.md",
     resources "docs/resources.md",
     sessions "docs/sessions.md",
     simulation "docs/simulation.md",
