@@ -99,7 +99,10 @@ fn report(rounds: &[[Duration; 2]], baseline: &str, target: u8) -> Result<f64> {
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let cluster = ControlPlane::start().await?;
+    let cluster = ControlPlane::builder()
+        .without_quota_audit()
+        .start()
+        .await?;
     let session = Session::new("bench")
         .discoverable()
         .sidecar(Sidecar::new("example.test/side:v1.2.3"));

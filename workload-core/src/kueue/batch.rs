@@ -115,6 +115,10 @@ impl BatchJob {
         }
     }
 
+    fn terminating(&self) -> i32 {
+        self.status.terminating.unwrap_or(0)
+    }
+
     fn min_count(&self) -> Option<i32> {
         self.annotation(JOB_MIN_PARALLELISM)?.parse().ok()
     }
@@ -217,13 +221,15 @@ impl GenericJob for BatchJob {
     }
 
     fn is_active(&self) -> bool {
+        // Until the controller confirms a suspension, nothing says since when its pods terminate.
         self.status.active != 0
+            || (self.terminating() > 0 && !self.status.conditions.is_true("Suspended"))
     }
 
     /// As for a plain pod, twice the grace period is allowed.
     fn terminating_until(&self) -> Option<Timestamp> {
-        self.status.terminating.filter(|pods| *pods > 0)?;
-        let since = self.status.conditions.holding("Suspended")?.since()?;
+        let suspension = self.status.conditions.holding("Suspended");
+        let since = suspension.filter(|_| self.terminating() > 0)?.since()?;
         let grace = self.spec.template["spec"]["terminationGracePeriodSeconds"].as_i64();
         let allowed = SignedDuration::from_secs(grace.unwrap_or(30).saturating_mul(2));
         Some(since.checked_add(allowed).unwrap_or(Timestamp::MAX))
@@ -245,7 +251,12 @@ impl GenericJob for BatchJob {
             .completions
             .unwrap_or(self.parallelism())
             .saturating_sub(self.done());
-        let spare = self.count().saturating_sub(remaining.max(0));
+        // A deleted pod may outlive the one that did its work in its place.
+        let present = match self.terminating() {
+            0 => 0,
+            pods => pods.saturating_add(self.status.active),
+        };
+        let spare = self.count().saturating_sub(remaining.max(present));
         (spare > 0 && self.parallelism() != 1)
             .then(|| ReclaimablePods::new(MAIN_POD_SET, spare))
             .into_iter()

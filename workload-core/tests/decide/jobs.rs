@@ -109,6 +109,19 @@ fn quota_is_released_only_when_no_pod_runs() {
     check(&[
         ("evicted", vec![unready.clone(), workload(EVICTED)], STOP),
         (
+            "unconfirmed",
+            vec![
+                job(&json!({"status": {"terminating": 1}})),
+                workload(EVICTED),
+            ],
+            &["refuse|SuspensionIgnored"],
+        ),
+        (
+            "not resumed beside them",
+            vec![terminating.clone(), workload(ADMITTED)],
+            &["wake"],
+        ),
+        (
             "terminating",
             vec![terminating, workload(EVICTED)],
             &["wake 2026-01-01T12:01:00Z"],

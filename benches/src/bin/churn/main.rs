@@ -48,7 +48,11 @@ async fn main() -> Result<()> {
 }
 
 async fn run(cli: &Cli, program: PathBuf) -> Result<()> {
-    let plane = ControlPlane::builder().api_server_only().start().await?;
+    let plane = ControlPlane::builder()
+        .without_quota_audit()
+        .api_server_only()
+        .start()
+        .await?;
     let _kueue = Kueue::builder().without_rate_limit().start(&plane).await?;
     let namespace = plane.namespace().await?;
     let plenty = Flavor::new("plenty").quota("cpu", "10M");

@@ -61,6 +61,7 @@ async fn main() -> Result<()> {
 async fn run(cli: &Cli, program: PathBuf) -> Result<()> {
     // Watches then come straight from etcd and resume after a restart, so the record has no gap.
     let plane = ControlPlane::builder()
+        .without_quota_audit()
         .arg(Component::ApiServer, "--watch-cache=false")
         .arg(Component::ApiServer, "--etcd-compaction-interval=0")
         .crds([undecodable::crd()]);

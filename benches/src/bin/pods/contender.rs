@@ -55,7 +55,11 @@ pub(crate) async fn with_operator(load: Load, program: &Path) -> Result<Run> {
 }
 
 async fn start_kueue(integration: Option<Integration>) -> Result<Kueue> {
-    let plane = ControlPlane::builder().api_server_only().start().await?;
+    let plane = ControlPlane::builder()
+        .without_quota_audit()
+        .api_server_only()
+        .start()
+        .await?;
     let options = Kueue::builder()
         .integrations(integration)
         .without_rate_limit();

@@ -19,6 +19,8 @@ pub struct Start<'a> {
     pub infos: &'a [PodSetInfo],
     /// The text for the `Started` event.
     pub message: &'a str,
+    /// The time of the pass.
+    pub now: Timestamp,
 }
 
 /// An order to stop a job.

@@ -123,6 +123,7 @@ impl<J: ComposableJob> Pass<'_, J> {
                 workload,
                 infos: &infos,
                 message: &format!("Admitted by ClusterQueue {queue}"),
+                now: self.context.now,
             }),
             Err(GrantError::Unfit(error)) => Err(error),
             Err(GrantError::Missing(flavor)) => return Err(ReconcileError::transient(flavor)),

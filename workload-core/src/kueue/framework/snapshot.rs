@@ -102,7 +102,7 @@ impl<J: ComposableJob> JobSnapshot<J> {
         let terminating = job.terminating_until().filter(|end| now < *end);
         let sweep = terminating.into_iter().fold(sweep, Plan::waking_at);
         // The sweep comes last, when a replacement owns the Workload in place of the pod that goes.
-        match self.follow_standing(job, workloads, context) {
+        match self.follow_standing(&job, workloads, context) {
             Ok(plan) => Ok(plan.and(sweep)),
             Err(error) if sweep.wake_at.is_none() => first(sweep, Err(error)),
             Err(_) => Ok(sweep),
@@ -111,11 +111,11 @@ impl<J: ComposableJob> JobSnapshot<J> {
 
     fn follow_standing(
         &self,
-        job: J,
+        job: &J,
         workloads: &[SeenWorkload],
         context: &JobContext<'_>,
     ) -> Decision {
-        let pass = Pass { job: &job, context };
+        let pass = Pass { job, context };
         // A job may have lost its queue, or gained an owner, after it got a Workload.
         let is_own = |workload: &&SeenWorkload| {
             let mut owners = workload.metadata.owners().iter();

@@ -168,6 +168,10 @@ impl<J: GenericJob> ComposableJob for SingleJob<J> {
     }
 
     fn start(&self, start: &Start<'_>) -> Result<Plan, JobError> {
+        // One that its user has just suspended would get new pods beside those that terminate.
+        if self.is_active(start.now) {
+            return Ok(Plan::new());
+        }
         let mut running = self.job.clone();
         running.run(start.infos)?;
         Ok(self.announce(self.store(&[running])?, "Started", start.message))

@@ -9,7 +9,7 @@ use super::job::{PodJob, Writer};
 use super::keys;
 use super::view::{ManagedPod, SeenPod};
 use crate::kueue::composable::{Integration, Loaded, SeenWorkload, Workloads};
-use crate::kueue::keys::QUEUE_NAME;
+use crate::kueue::keys::{QUEUE_NAME, RESOURCE_IN_USE};
 use crate::kueue::{JobError, Workload};
 use crate::object::{ApiResource, Gvk, MetaExt, MetadataOnly};
 use crate::reconcile::{
@@ -237,15 +237,16 @@ fn loaded(
     }
 }
 
-/// Whether a group made or adopted this Workload: nothing controls it, and pods own it or did.
+/// Whether a group made or adopted this Workload, which may since have lost all of its owners.
 fn has_members(workload: &Workload) -> bool {
-    let mut owners = workload.metadata.owners().iter();
-    workload.metadata.controller().is_none()
-        && (owners.any(|owner| Gvk::of::<Pod>().is_kind_of(owner))
-            || workload
-                .status
-                .conditions
-                .is_true(keys::WAITING_FOR_REPLACEMENT_PODS))
+    let (metadata, conditions) = (&workload.metadata, &workload.status.conditions);
+    let was_made = metadata.annotation(keys::IS_GROUP_WORKLOAD) == Some(keys::TRUE)
+        && metadata.has_finalizer(RESOURCE_IN_USE)
+        && metadata.owners().is_empty();
+    metadata.controller().is_none()
+        && (was_made
+            || (metadata.owners().iter()).any(|owner| Gvk::of::<Pod>().is_kind_of(owner))
+            || conditions.is_true(keys::WAITING_FOR_REPLACEMENT_PODS))
 }
 
 fn key_of_pod(pod: &Observed<ManagedPod>) -> Key {

@@ -73,13 +73,12 @@ impl PodJob {
         // Kueue calls it a success however the pods ended, but they must have come to their own end.
         let was_interrupted =
             self.members.len() < total || self.members.iter().any(|pod| pod.interrupted);
-        gave_up.then(|| {
-            if was_interrupted {
-                Completion::Failed(message)
-            } else {
-                Completion::Succeeded(message)
-            }
-        })
+        let outcome = if was_interrupted {
+            Completion::Failed
+        } else {
+            Completion::Succeeded
+        };
+        gave_up.then_some(message).map(outcome)
     }
 }
 
