@@ -76,7 +76,7 @@ fn wrapper(n: usize, priority: i32, status: &Value, random: &mut fastrand::Rng) 
 fn caches(queued: usize, free: usize) -> (Driver, Key) {
     let running = queued / 10;
     let mut random = fastrand::Rng::with_seed(1);
-    let why = json!({"type": "Pending", "status": "True", "reason": "InsufficientResources", "message": "the cluster has too little nvidia.com/gpu"});
+    let why = json!({"type": "Pending", "status": "True", "reason": "InsufficientResources", "message": "the cluster has too little nvidia.com/gpu: 1 requested; 0 available"});
     let (waits, runs) = (
         json!({"state": "Pending", "conditions": [why]}),
         json!({"state": "Running", "step": "created"}),
@@ -92,11 +92,11 @@ fn caches(queued: usize, free: usize) -> (Driver, Key) {
         .collect();
     let pod = |n| {
         let labels = json!({NAME_LABEL: format!("w{n}"), NAMESPACE_LABEL: namespace(n)});
-        json!({"metadata": {"namespace": namespace(n), "name": format!("w{n}"), "labels": labels}, "spec": pod_spec()})
+        json!({"metadata": {"namespace": namespace(n), "name": format!("w{n}"), "uid": format!("pod-{n}"), "labels": labels}, "spec": pod_spec()})
     };
-    let quota = |n| json!({"metadata": {"namespace": namespace(n), "name": "quota"}, "status": {"hard": {"requests.cpu": "1M"}}});
+    let quota = |n| json!({"metadata": {"namespace": namespace(n), "name": "quota", "uid": format!("quota-{n}")}, "status": {"hard": {"requests.cpu": "1M"}}});
     let info = json!({
-        "metadata": {"namespace": "mcad", "name": "cluster", "annotations": {LAST_DISPATCH_ANNOTATION: r#"{"seen":1,"chosen":["0"]}"#}},
+        "metadata": {"namespace": "mcad", "name": "cluster", "uid": "info", "annotations": {LAST_DISPATCH_ANNOTATION: r#"{"seen":1,"chosen":["0"]}"#}},
         "status": {"capacity": {"cpu": "1M", "memory": "1E", "nvidia.com/gpu": running + free}},
     });
 

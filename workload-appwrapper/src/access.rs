@@ -15,7 +15,7 @@ const REVIEWS: ApiResource = ApiResource::from_static(
     "subjectaccessreviews",
 );
 
-/// The right that [`review`] needs.
+/// The permission that [`review`] needs.
 pub(crate) fn permission() -> Permission {
     Permission::new(&REVIEWS, [Verb::Create])
 }
@@ -39,7 +39,7 @@ pub(crate) async fn review(
             Ok(Some(objection)) => errors.push(FieldError::forbidden(field, objection)),
             Err(error) => errors.push(FieldError::internal(
                 field,
-                format!("cannot check the right to create it: {error}"),
+                format!("cannot check the permission to create it: {error}"),
             )),
         }
     }

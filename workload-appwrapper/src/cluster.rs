@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{Node, Pod};
 use k8s_openapi::jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::json;
 use workload_core::object::ApiResource;
 use workload_core::reconcile::{Pinned, Write};
@@ -12,15 +12,18 @@ use workload_core::reconcile::{Pinned, Write};
 pub(crate) const PODS: ApiResource = ApiResource::of::<Pod>();
 pub(crate) const NODES: ApiResource = ApiResource::of::<Node>();
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-pub(crate) enum PodPhase {
-    #[default]
-    Pending,
-    Running,
-    Succeeded,
-    Failed,
-    #[serde(other)]
-    Unknown,
+/// Reads a pod's `status.conditions` as whether it was told to stop, say by its node's shutdown. It
+/// may then exit with 0 without having done its work.
+pub(crate) fn is_disrupted<'de, D: Deserializer<'de>>(conditions: D) -> Result<bool, D::Error> {
+    #[derive(Deserialize)]
+    struct Condition {
+        #[serde(rename = "type")]
+        type_: String,
+        status: String,
+    }
+    let conditions = Option::<Vec<Condition>>::deserialize(conditions)?;
+    let mut conditions = conditions.into_iter().flatten();
+    Ok(conditions.any(|it| it.type_ == "DisruptionTarget" && it.status == "True"))
 }
 
 /// `period` after `start`, or the end of time.

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use serde::{Deserialize, Deserializer};
+use k8s_openapi::jiff::Timestamp;
+use serde::Deserialize;
 use serde_json::Value;
+use workload_core::kinds::KnownKind;
 use workload_core::object::{ApiResource, Gvk, MetaExt, ObjectRef, lean_metadata};
 use workload_core::reconcile::{
     ApiErrorKind, Declaration, Key, Observed, Permission, ReadError, Reader, Scope, Selector, Verb,
@@ -18,28 +20,69 @@ use crate::kinds::{ComponentKinds, cluster_scoped};
 
 /// What is kept of a wrapped object of any kind.
 #[derive(Clone, Debug, Deserialize)]
+#[serde(from = "Wire")]
 pub(crate) struct ComponentObject {
-    #[serde(deserialize_with = "lean_metadata")]
     pub(crate) metadata: ObjectMeta,
-    /// The types of the conditions that are True.
-    #[serde(default, rename = "status", deserialize_with = "true_conditions")]
-    pub(crate) true_conditions: Vec<String>,
+    /// The object with only its `status`, which may have any shape.
+    report: Value,
 }
 
-/// The status of an unknown kind may have any shape.
-fn true_conditions<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    let status = Value::deserialize(deserializer)?;
-    let conditions = status.get("conditions").and_then(Value::as_array);
-    Ok(conditions
-        .into_iter()
-        .flatten()
-        .filter(|condition| condition.get("status").is_some_and(|holds| holds == "True"))
-        .filter_map(|condition| Some(condition.get("type")?.as_str()?.to_owned()))
-        .collect())
+#[derive(Deserialize)]
+struct Wire {
+    #[serde(deserialize_with = "lean_metadata")]
+    metadata: ObjectMeta,
+    #[serde(default)]
+    status: Value,
+}
+
+impl From<Wire> for ComponentObject {
+    fn from(Wire { metadata, status }: Wire) -> Self {
+        let report = Value::from_iter([("status", status)]);
+        Self { metadata, report }
+    }
+}
+
+impl ComponentObject {
+    pub(crate) fn created(&self) -> Option<Timestamp> {
+        self.metadata.creation_timestamp.as_ref().map(|time| time.0)
+    }
+
+    /// The types of the conditions that are True.
+    pub(crate) fn true_conditions(&self) -> impl Iterator<Item = &str> {
+        let conditions = self.report.pointer("/status/conditions");
+        let conditions = conditions.and_then(Value::as_array).into_iter().flatten();
+        conditions
+            .filter(|condition| condition.get("status").is_some_and(|holds| holds == "True"))
+            .filter_map(|condition| condition.get("type")?.as_str())
+    }
+}
+
+/// What the controller of a wrapped object says about its work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    /// Nothing, ever: only its pods tell.
+    Unreported,
+    Unfinished,
+    Succeeded,
+    Failed,
+}
+
+impl Outcome {
+    /// A wrapped pod is judged like any other, and gets the failure period.
+    pub(crate) fn of(object: &Observed<ComponentObject>) -> Self {
+        let gvk = &object.pinned().object.gvk;
+        let kind = KnownKind::find(gvk).filter(|kind| kind.can_finish() && gvk != PODS.gvk());
+        match kind.map(|kind| kind.outcome(&object.report)) {
+            None => Self::Unreported,
+            Some(None) => Self::Unfinished,
+            Some(Some(outcome)) if outcome.succeeded => Self::Succeeded,
+            Some(Some(_)) => Self::Failed,
+        }
+    }
 }
 
 /// Whether a creation that was refused in this way would be refused again.
-pub(crate) fn is_hopeless(refusal: ApiErrorKind) -> bool {
+pub(crate) fn is_permanent(refusal: ApiErrorKind) -> bool {
     matches!(refusal, ApiErrorKind::Invalid | ApiErrorKind::KindNotServed)
 }
 
@@ -51,7 +94,7 @@ pub(crate) enum Presence {
     /// An object that the wrapper controls.
     Owned(Arc<Observed<ComponentObject>>),
     /// Another object, which must be left alone.
-    Foreign,
+    Foreign(Arc<Observed<ComponentObject>>),
 }
 
 impl Presence {
@@ -64,14 +107,14 @@ impl Presence {
         Ok(match cluster.get_live::<ComponentObject>(object).await? {
             None => Self::Absent,
             Some(live) if live.metadata.is_controlled_by(owner_uid) => Self::Owned(live.into()),
-            Some(_) => Self::Foreign,
+            Some(live) => Self::Foreign(live.into()),
         })
     }
 
     pub(crate) fn owned(&self) -> Option<&Observed<ComponentObject>> {
         match self {
             Self::Owned(object) => Some(object),
-            Self::Absent | Self::Foreign => None,
+            Self::Absent | Self::Foreign(_) => None,
         }
     }
 }
@@ -94,7 +137,7 @@ impl Components {
         Self { kinds, watches }
     }
 
-    /// Adds the watches, which trigger the controlling wrapper's key, and the rights to run
+    /// Adds the watches, which trigger the controlling wrapper's key, and the permissions to run
     /// `wrappers`: to update them, to get, create and delete their objects, and to force their pods.
     pub(crate) fn declare(&self, declaration: Declaration, wrappers: &ApiResource) -> Declaration {
         let declaration = declaration
@@ -141,22 +184,23 @@ impl Components {
         )
     }
 
-    /// Whether a read failed because its kind is unlisted and the operator has no right to it. That
-    /// must not hold a wrapper, and its quota, for ever.
-    pub(crate) fn is_out_of_reach(&self, gvk: &Gvk, error: &ReadError) -> bool {
+    /// Whether a read failed because its kind is unlisted and the operator may not read it. That must
+    /// not hold a wrapper, and its quota, for ever.
+    pub(crate) fn is_forbidden_kind(&self, gvk: &Gvk, error: &ReadError) -> bool {
         !self.covers(gvk)
             && matches!(error, ReadError::Api(error) if error.kind == ApiErrorKind::Forbidden)
     }
 
-    /// Who has this name. Only [`Presence::Owned`] is believed of the cache, which may not yet show
-    /// an object that was created an instant ago.
+    /// Who has this name. Anything but [`Presence::Owned`] is always read live, since the cache may
+    /// lack an object that was created an instant ago.
     pub(crate) async fn find(
         &self,
         object: &ObjectRef,
         owner_uid: &str,
         cluster: &Reader<'_>,
     ) -> Result<Presence, ReadError> {
-        if let Some(watch) = self.watches.get(&object.gvk)
+        if !cluster.is_confirming()
+            && let Some(watch) = self.watches.get(&object.gvk)
             && let Some(cached) = cluster.get(watch, &object.namespace, &object.name)?
             && cached.metadata.is_controlled_by(owner_uid)
         {

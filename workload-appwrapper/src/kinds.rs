@@ -6,17 +6,11 @@ use workload_core::kinds::KnownKind;
 use workload_core::object::{ApiResource, Gvk};
 
 /// Kinds that are often wrapped and are not in the table of known kinds.
-const COMPANIONS: [(&str, &str, &str); 8] = [
+const COMPANIONS: [(&str, &str, &str); 6] = [
     ("v1", "ConfigMap", "configmaps"),
     ("v1", "PersistentVolumeClaim", "persistentvolumeclaims"),
     ("v1", "Service", "services"),
-    (
-        "leaderworkerset.x-k8s.io/v1",
-        "LeaderWorkerSet",
-        "leaderworkersets",
-    ),
     ("networking.k8s.io/v1", "Ingress", "ingresses"),
-    ("ray.io/v1", "RayService", "rayservices"),
     ("scheduling.sigs.k8s.io/v1alpha1", "PodGroup", "podgroups"),
     ("scheduling.x-k8s.io/v1alpha1", "PodGroup", "podgroups"),
 ];
@@ -24,9 +18,10 @@ const COMPANIONS: [(&str, &str, &str); 8] = [
 /// The kinds that an operator creates for wrappers. It watches them where the cluster serves them,
 /// and its generated role may read, create and delete them.
 ///
-/// The default is the [known kinds](workload_core::kinds), RayService, `LeaderWorkerSet`, `PodGroup`,
-/// Service, Ingress, ConfigMap and `PersistentVolumeClaim`. Secret is left out, because watching
-/// some secrets takes the right to read them all.
+/// The default is Pod, Job, Deployment, StatefulSet, JobSet, PyTorchJob, TFJob, MPIJob, RayCluster,
+/// RayJob, RayService, `LeaderWorkerSet`, `PodGroup`, Service, Ingress, ConfigMap and
+/// `PersistentVolumeClaim`. Secret is left out, because watching some secrets takes permission to
+/// read them all.
 ///
 /// ```
 /// use workload_appwrapper::ComponentKinds;
@@ -57,7 +52,7 @@ impl ComponentKinds {
         self
     }
 
-    /// Also creates any other kind, as far as the operator is given the rights to get, create and
+    /// Also creates any other kind, as far as the operator is given permission to get, create and
     /// delete it by other means than its generated role. Such objects are polled, not watched.
     pub fn with_unlisted(self) -> Self {
         Self {
@@ -81,7 +76,7 @@ impl ComponentKinds {
 
 impl Default for ComponentKinds {
     fn default() -> Self {
-        let known = KnownKind::all().iter().map(|kind| kind.resource().clone());
+        let known = KnownKind::wrapped_by_default().cloned();
         let companions = COMPANIONS
             .map(|(api_version, kind, plural)| ApiResource::from_static(api_version, kind, plural));
         Self::only(known.chain(companions))
@@ -91,4 +86,22 @@ impl Default for ComponentKinds {
 /// Why a kind without namespaces is refused.
 pub(crate) fn cluster_scoped(gvk: &Gvk) -> String {
     format!("{gvk} is cluster-scoped, and an AppWrapper holds only objects of its own namespace")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_known_kind_does_not_widen_the_generated_role() {
+        let kinds = ComponentKinds::default();
+        let mut plurals: Vec<_> = kinds.listed().map(ApiResource::plural).collect();
+        plurals.sort_unstable();
+        assert_eq!(
+            plurals.join(" "),
+            "configmaps deployments ingresses jobs jobsets leaderworkersets mpijobs \
+             persistentvolumeclaims podgroups podgroups pods pytorchjobs rayclusters rayjobs \
+             rayservices services statefulsets tfjobs"
+        );
+    }
 }

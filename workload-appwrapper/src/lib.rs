@@ -49,7 +49,11 @@ mod access;
 mod api;
 mod cluster;
 mod components;
+mod expiry;
+#[cfg(test)]
+mod fixtures;
 mod kinds;
+mod lineage;
 pub mod migrate;
 mod teardown;
 mod template;

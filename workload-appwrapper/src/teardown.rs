@@ -4,12 +4,10 @@ use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::jiff::Timestamp;
-use workload_core::object::{Gvk, MetaExt};
-use workload_core::reconcile::{Effect, Observed, Pinned, Plan, Write};
+use workload_core::reconcile::{Effect, Pinned, Plan, Write};
 
-use crate::api::is_wrapper;
 use crate::cluster::after;
-use crate::components::{ComponentObject, Presence};
+use crate::lineage::{self, Origin, Wrapped};
 
 /// How often to look again, for kinds that are not watched.
 const POLL: Duration = Duration::from_secs(5);
@@ -19,13 +17,14 @@ const PARALLEL_DELETES: usize = 16;
 
 /// What is left of one wrapper.
 ///
-/// A label does not make a pod the wrapper's, since anyone can copy it. Only a pod that the wrapper
-/// or one of its objects controls, or that the garbage collector is already deleting, is forced.
+/// It waits for every pod that may have come from the wrapper's objects, and forces only those that
+/// the wrapper or one of its objects owns, or that the garbage collector is already deleting.
 #[derive(Debug)]
 pub(crate) struct Teardown<'a> {
-    owner_uid: &'a str,
     components: Vec<Remnant<'a>>,
-    pods: Vec<Remnant<'a>>,
+    own_pods: Vec<Remnant<'a>>,
+    /// Whether there are pods that the garbage collector has yet to reach.
+    has_uncollected_pods: bool,
 }
 
 #[derive(Debug)]
@@ -35,39 +34,45 @@ struct Remnant<'a> {
 }
 
 impl<'a> Teardown<'a> {
-    /// The teardown of those `components` that the wrapper with this UID owns.
+    /// The teardown of the wrapper with this UID. `pods` are those that have its label.
     pub(crate) fn new(
-        owner_uid: &'a str,
-        components: impl IntoIterator<Item = &'a Presence>,
-    ) -> Self {
-        let remnant = |object: &'a Observed<ComponentObject>| Remnant {
-            pinned: object.pinned(),
-            metadata: &object.metadata,
-        };
-        let owned = components.into_iter().filter_map(Presence::owned);
-        Self {
-            owner_uid,
-            components: owned.map(remnant).collect(),
-            pods: Vec::new(),
-        }
-    }
-
-    /// Also waits for `pods`, which have the wrapper's label. Those that nothing owns, or another
-    /// wrapper does, cannot have come from this one.
-    pub(crate) fn with_pods(
-        mut self,
+        wrapper_uid: &str,
+        objects: &'a [Wrapped],
         pods: impl IntoIterator<Item = (&'a Pinned, &'a ObjectMeta)>,
     ) -> Self {
-        for (pinned, metadata) in pods {
-            let owners = metadata.owners();
-            let anothers = metadata.controller().is_some_and(|owner| {
-                owner.uid != self.owner_uid && is_wrapper(&Gvk::of_owner(owner))
-            });
-            if !owners.is_empty() && !anothers {
-                self.pods.push(Remnant { pinned, metadata });
+        let owned = objects.iter().filter_map(|object| object.presence.owned());
+        let components = owned.map(|object| Remnant {
+            pinned: object.pinned(),
+            metadata: &object.metadata,
+        });
+        let mut teardown = Self {
+            components: components.collect(),
+            own_pods: Vec::new(),
+            has_uncollected_pods: false,
+        };
+
+        let pods: Vec<_> = pods
+            .into_iter()
+            .map(|(pinned, metadata)| (Remnant { pinned, metadata }, Origin::of(metadata)))
+            .collect();
+        let origins: Vec<_> = pods
+            .iter()
+            .map(|(pod, origin)| (pod.pinned.uid.as_str(), origin))
+            .collect();
+        let makers = lineage::trace(objects, &origins);
+        for ((pod, origin), maker) in pods.into_iter().zip(makers) {
+            let is_traced = maker.is_some() && origin.has_owner();
+            let mut owners = teardown.components.iter().map(|it| it.pinned.uid.as_str());
+            if origin.is_owned_by(wrapper_uid)
+                || owners.any(|uid| origin.is_owned_by(uid))
+                || (is_traced && pod.metadata.deletion_timestamp.is_some())
+            {
+                teardown.own_pods.push(pod);
+            } else {
+                teardown.has_uncollected_pods |= is_traced;
             }
         }
-        self
+        teardown
     }
 
     /// The next deletions and when to look again, or `None` once nothing is left. It began at
@@ -81,8 +86,8 @@ impl<'a> Teardown<'a> {
         let force_at = patience.map(|patience| after(since, patience));
         let forced = force_at.is_some_and(|time| time <= now);
         let collected = forced && after(since, COLLECTION) <= now;
-        let own_pods: Vec<_> = self.pods.iter().filter(|pod| self.claims(pod)).collect();
-        let pods_left = !own_pods.is_empty() || (!collected && !self.pods.is_empty());
+        let own_pods = &self.own_pods;
+        let pods_left = !own_pods.is_empty() || (!collected && self.has_uncollected_pods);
         if self.components.is_empty() && !pods_left {
             return None;
         }
@@ -94,7 +99,7 @@ impl<'a> Teardown<'a> {
                     .any(|pod| pod.pinned.uid == component.pinned.uid)
             });
             let graceful = others.filter_map(Remnant::delete);
-            let pods = own_pods.iter().filter_map(|pod| pod.force());
+            let pods = own_pods.iter().filter_map(Remnant::force);
             graceful.chain(pods).collect()
         } else {
             let delete = if forced {
@@ -112,19 +117,13 @@ impl<'a> Teardown<'a> {
             .unwrap_or(Timestamp::MAX);
         Some(plan.waking_at(next.min(after(now, POLL))))
     }
-
-    fn claims(&self, pod: &Remnant<'_>) -> bool {
-        let controls = |uid: &str| pod.metadata.is_controlled_by(uid);
-        pod.metadata.deletion_timestamp.is_some()
-            || controls(self.owner_uid)
-            || self.components.iter().any(|c| controls(&c.pinned.uid))
-    }
 }
 
 impl Remnant<'_> {
+    /// Only the version that was seen: a later one may have been orphaned.
     fn delete(&self) -> Option<Write> {
         let begun = self.metadata.deletion_timestamp.is_some();
-        (!begun).then(|| Write::delete(&self.pinned.any_version()))
+        (!begun).then(|| Write::delete(self.pinned))
     }
 
     /// Nothing, once only a finalizer holds the object: those are not ours to remove.
@@ -133,4 +132,10 @@ impl Remnant<'_> {
             && self.metadata.deletion_grace_period_seconds.unwrap_or(0) == 0;
         (!done).then(|| Write::delete_at_once(&self.pinned.any_version()))
     }
+}
+
+/// Whether a wrapper with these finalizers was deleted with orphaning, and the garbage collector has
+/// yet to take its objects from it. They are then not to be deleted.
+pub(crate) fn is_orphaning(finalizers: &[String]) -> bool {
+    finalizers.iter().any(|finalizer| finalizer == "orphan")
 }

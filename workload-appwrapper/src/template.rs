@@ -9,6 +9,7 @@ use workload_core::object::{Gvk, MetaExt, MetadataOnly, ObjectRef};
 use workload_core::reconcile::Pinned;
 
 use crate::api::{decode, is_wrapper};
+use crate::expiry;
 
 /// The API server cuts a `generateName` to this, so that the name fits in a label.
 const LONGEST_PREFIX: usize = 58;
@@ -48,8 +49,8 @@ impl<'a> Template<'a> {
             FieldError::invalid(field, "must be an object with an apiVersion and a kind")
         })?;
         if is_wrapper(&gvk) {
-            let cure = "an AppWrapper cannot hold another; list the inner one's objects instead";
-            return Err(FieldError::forbidden(field, cure));
+            let fix = "an AppWrapper cannot hold another; list the inner one's objects instead";
+            return Err(FieldError::forbidden(field, fix));
         }
         let MetadataOnly { metadata, .. } = decode(json, field)?;
         let own = metadata.namespace.as_deref().unwrap_or_default();
@@ -102,8 +103,8 @@ impl<'a> Template<'a> {
         ObjectRef::namespaced(self.gvk.clone(), &owner.object.namespace, name)
     }
 
-    /// The object to create: at its [`address`](Self::address), controlled by `owner`, and with
-    /// those of `labels` whose keys it lacks.
+    /// The object to create: at its [`address`](Self::address), controlled by `owner`, with those
+    /// of `labels` whose keys it lacks, and without a [time to live](expiry).
     pub(crate) fn instantiate(
         &self,
         owner: &Pinned,
@@ -128,7 +129,9 @@ impl<'a> Template<'a> {
 
         let mut object = self.json.as_object().cloned().unwrap_or_default();
         object.insert("metadata".to_owned(), json!(metadata));
-        object.into()
+        let mut object = object.into();
+        expiry::withhold(&mut object);
+        object
     }
 }
 

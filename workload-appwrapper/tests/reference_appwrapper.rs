@@ -63,14 +63,16 @@ fn samples_have_the_expected_pod_sets() {
 }
 
 #[test]
-fn the_two_samples_with_ineffective_annotations_get_warnings() {
+fn the_samples_with_ineffective_annotations_or_too_few_pods_get_warnings() {
     let warned: Vec<_> = cases()
         .iter()
         .flat_map(|(sample, _)| decode(sample).warnings(&FaultTolerance::default()))
         .collect();
-    assert_eq!(warned.len(), 2, "{warned:?}");
+    assert_eq!(warned.len(), 3, "{warned:?}");
     assert!(warned[0].contains("Kueue reads only the label"));
     assert!(warned[1].contains("delectionOnFailureGracePeriodDuration"));
+    // Two groups of three have four workers, and the sample declares three.
+    assert!(warned[2].contains(r#"workerTemplate": 4"#));
 }
 
 /// The path and type of each field of a schema, down to those that keep whatever they are given.

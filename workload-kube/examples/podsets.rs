@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use workload_appwrapper::migrate::{Options, Warning, migrate};
 use workload_appwrapper::v1beta2::FaultTolerance;
 use workload_appwrapper::{v1beta1, v1beta2};
-use workload_core::kinds::KnownKind;
+use workload_core::kinds::{ExpectedPods, KnownKind};
 use workload_core::kueue::{GenericJob, JobDescription, JobError, JobKind, PodSet};
 use workload_core::manifest;
 use workload_core::object::Gvk;
@@ -71,15 +71,10 @@ fn pod_sets(object: &Value) -> Option<Result<Vec<PodSet>>> {
             .decode(object)
             .and_then(|job| job.pod_sets())
     } else {
-        let templates = KnownKind::find(&gvk)?
-            .locate(object)
-            .map_err(JobError::from);
-        templates.and_then(|templates| {
-            templates
-                .iter()
-                .map(|template| PodSet::located(template, object))
-                .collect()
-        })
+        let pods = KnownKind::find(&gvk)?.pods(object).map_err(JobError::from);
+        let pod_set =
+            |it: &ExpectedPods| PodSet::new(&it.located.name, it.located.count, &it.template);
+        pods.and_then(|pods| pods.iter().map(pod_set).collect())
     };
     Some(sets.with_context(|| gvk.kind().to_owned()))
 }

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 use workload_core::admission::FieldError;
-use workload_core::object::Gvk;
+use workload_core::kinds::KnownKind;
+use workload_core::object::{ApiResource, Gvk};
 use workload_core::path::{FieldPath, Step};
 use workload_core::resources::{PodRequests, ResourceList};
 
@@ -11,8 +12,9 @@ use crate::template::Template;
 use crate::v1beta1::items::{self, ITEMS, pod_templates, template_field};
 use crate::v1beta1::keys::{NAME_LABEL, NAMESPACE_LABEL};
 use crate::v1beta1::{self, GenericItem};
+use crate::v1beta2::inference::inferred_kind;
 use crate::v1beta2::keys::OWNER_LABEL;
-use crate::v1beta2::pod_sets::{is_inferred, spell};
+use crate::v1beta2::paths::spell;
 use crate::v1beta2::{self, Component, PodSet};
 
 pub(super) fn convert(
@@ -34,11 +36,11 @@ pub(super) fn convert(
         (NAMESPACE_LABEL, "metadata.namespace", namespace),
     ] {
         if let Some(item) = user_of(label).filter(|_| value.is_empty()) {
-            let cure = format!(
+            let fix = format!(
                 "{} refers to the label {label}, which takes its value from here",
                 template_field(item)
             );
-            errors.push(FieldError::required(field, cure));
+            errors.push(FieldError::required(field, fix));
         }
     }
     // One label's key begins with the other's, so this finds the users of both.
@@ -53,6 +55,15 @@ pub(super) fn convert(
         match pod_sets {
             Ok(pod_sets) => component.pod_sets = pod_sets,
             Err(error) => errors.push(error),
+        }
+        if let Some(current) = Gvk::of_json(&component.template).and_then(|it| successor(&it))
+            && let Some(api_version) = component.template.get_mut("apiVersion")
+        {
+            *api_version = current.api_version().into();
+            warnings.push(Warning::ApiVersionChanged {
+                item: position,
+                api_version: current.api_version().to_owned(),
+            });
         }
         if labelled.is_some() {
             items::label(&mut component.template, name, namespace);
@@ -73,6 +84,13 @@ pub(super) fn convert(
     } else {
         Err(errors)
     }
+}
+
+/// The version that operators create by default, if this is another known version of that kind.
+fn successor(gvk: &Gvk) -> Option<&'static Gvk> {
+    KnownKind::find(gvk).filter(|kind| !kind.is_wrapped_by_default())?;
+    let mut current = KnownKind::wrapped_by_default().map(ApiResource::gvk);
+    current.find(|it| it.group() == gvk.group() && it.kind() == gvk.kind())
 }
 
 /// Whether a selector, or a `fieldPath` of the downward API, mentions `label`.
@@ -110,7 +128,7 @@ fn declare_pod_sets(
     position: usize,
     warnings: &mut Vec<Warning>,
 ) -> Result<Vec<PodSet>, FieldError> {
-    if is_inferred(gvk) {
+    if inferred_kind(gvk).is_some() {
         return Ok(Vec::new());
     }
     let paths = pod_templates(&item.generic_template);
@@ -134,9 +152,9 @@ fn declare_pod_sets(
                 .and_then(|count| i32::try_from(count).ok())
                 .ok_or_else(|| FieldError::invalid(field(beside), format!("is {count}, but a count is a whole number from 0 to {}", i32::MAX)))?,
             None => declared.ok_or_else(|| {
-                let cure = "cannot tell how many pods this template makes; put `replicas` beside it or, if it is the \
+                let fix = "cannot tell how many pods this template makes; put `replicas` beside it or, if it is the \
                             item's only one, give the item one custompodresources entry";
-                FieldError::invalid(field(path), cure)
+                FieldError::invalid(field(path), fix)
             })?,
         };
         warnings.push(Warning::PodCountGuessed {
@@ -178,7 +196,7 @@ pub(super) fn compare(
             FieldError::invalid(template_field(position), problem)
         };
         for (index, pod_set) in pod_sets.iter().enumerate() {
-            let (_, template) = component.resolve(pod_set, index)?;
+            let template = component.charged_template(pod_set, index)?;
             let PodRequests(each) =
                 PodRequests::from_spec(template.get("spec").unwrap_or(&Value::Null))
                     .map_err(|error| invalid(&error))?;

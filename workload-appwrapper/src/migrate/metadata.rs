@@ -12,12 +12,11 @@ use workload_core::object::MetaExt;
 use super::{Options, Warning};
 use crate::template::{check_wrapper_name, name_or_prefix};
 use crate::v1beta1::keys::{
-    ASSIGNED_CLUSTER_LABEL, DISPATCHER_FINALIZER, LEGACY_FINALIZER, RUNNER_FINALIZER,
-    SERIALIZED_STATUS_ANNOTATION,
+    ASSIGNED_CLUSTER_LABEL, DISPATCHER_FINALIZER, LEGACY_FINALIZER, OWNED_ATTEMPT_ANNOTATION,
+    RUNNER_FINALIZER, SERIALIZED_STATUS_ANNOTATION,
 };
 use crate::v1beta1::{AppWrapper, SchedulingSpec, State};
 use crate::v1beta2::keys;
-use crate::v1beta2::validation::unqueueable;
 
 /// kubectl's copy of the v1beta1 manifest.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -33,7 +32,6 @@ pub(super) fn convert(
     let name = meta.name.as_deref().unwrap_or_default();
     name_or_prefix(meta, "metadata.name")?;
     check_wrapper_name(name)?;
-    warnings.extend(unqueueable(name).map(|_| Warning::UnqueueableName));
     if !matches!(old.status.state, State::Empty | State::Queued) {
         warnings.push(Warning::RunsAgain {
             state: old.status.state.clone(),
@@ -44,8 +42,8 @@ pub(super) fn convert(
     let finalizers = meta
         .finalizers()
         .iter()
-        .filter(|held| !mcads.contains(&held.as_str()));
-    let finalizers = finalizers.map(|held| format!("metadata.finalizers[{held}]"));
+        .filter(|finalizer| !mcads.contains(&finalizer.as_str()));
+    let finalizers = finalizers.map(|finalizer| format!("metadata.finalizers[{finalizer}]"));
     let owners = meta
         .owners()
         .iter()
@@ -167,6 +165,8 @@ fn rewrite(
 ) -> Option<BTreeMap<String, String>> {
     let field = |key: &str| format!("metadata.{what}[{key}]");
     let mut map = old.cloned().unwrap_or_default();
+    // The runner's own note is no loss to warn of.
+    map.remove(OWNED_ATTEMPT_ANNOTATION);
     for key in dropped {
         warnings.extend(
             map.remove(*key)

@@ -2,10 +2,11 @@ use serde_json::{Value, json};
 use workload_core::path::FieldPath;
 
 use super::*;
-use crate::v1beta1::State;
+use crate::v1beta1::items::ITEMS;
 use crate::v1beta1::keys::{NAME_LABEL, NAMESPACE_LABEL};
-use crate::v1beta2::PodSet;
+use crate::v1beta1::{self, State};
 use crate::v1beta2::keys::{ANNOTATION_PREFIX, OWNER_LABEL};
+use crate::v1beta2::{self, PodSet};
 
 const ITEM: &str = "spec.resources.GenericItems[0]";
 const REQUEUING: &str = "spec.schedulingSpec.requeuing";
@@ -317,7 +318,7 @@ fn an_unknown_kind_gets_guessed_pod_sets_or_is_refused() {
         ),
         (json!({"a.b": group(json!(1))}), template.clone()),
         (
-            json!({"groups": vec![group(json!(1)); 9]}),
+            json!({"groups": vec![group(json!(1)); 19]}),
             ITEMS.to_owned(),
         ),
         (json!({}), ITEMS.to_owned()),
@@ -386,4 +387,29 @@ fn labels_that_a_selector_needs_are_written_into_the_pods() {
         refused_fields(queued(&[selecting(NAMESPACE_LABEL), nowhere])),
         ["metadata.namespace"]
     );
+}
+
+#[test]
+fn a_ray_cluster_of_the_first_api_version_becomes_one_that_operators_create() {
+    let case = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/cases/migrate-ray-v1alpha1.yaml"
+    );
+    let old = v1beta1::AppWrapper::from_json(&workload_core::manifest::read(case).unwrap()[0]);
+    let Migration { wrapper, warnings } =
+        migrate(&old.unwrap(), &Options::new().queue("q")).unwrap();
+    let pod_sets = wrapper.component_pod_sets().unwrap().concat();
+    assert_eq!(
+        pod_sets.iter().map(PodSet::count).collect::<Vec<_>>(),
+        [1, 2]
+    );
+    assert_eq!(
+        wrapper.spec.components[0].template["apiVersion"],
+        "ray.io/v1"
+    );
+    let api_version = "ray.io/v1".to_owned();
+    assert!(warnings.contains(&Warning::ApiVersionChanged {
+        item: 0,
+        api_version
+    }));
 }

@@ -64,10 +64,17 @@ pub enum Warning {
         /// The total over the pod sets.
         templates: ResourceList,
     },
-    /// Success is now decided by pod counts, not by this item's `completionstatus`.
+    /// Success is now decided by the object or its pods, not by this item's `completionstatus`.
     CompletionStatusDropped {
         /// The item.
         item: usize,
+    },
+    /// The item is of a deprecated version of its kind, which operators do not create by default.
+    ApiVersionChanged {
+        /// The item.
+        item: usize,
+        /// The version that it has now.
+        api_version: String,
     },
     /// The kind's pod sets are not inferred, so one is declared with a guessed count.
     PodCountGuessed {
@@ -108,7 +115,7 @@ impl fmt::Display for Warning {
                 write!(f, "{field} was {old:?}, and is replaced")
             }
             Self::UnqueueableName => f.write_str(
-                "metadata.name cannot be queued by Kueue; use at most 61 of a-z, 0-9 and '-'",
+                "metadata.name cannot be queued by Kueue; use at most 60 of a-z, 0-9 and '-'",
             ),
             Self::RunsAgain { state } => write!(
                 f,
@@ -152,7 +159,12 @@ impl fmt::Display for Warning {
             ),
             Self::CompletionStatusDropped { item } => write!(
                 f,
-                "{ITEMS}[{item}].completionstatus is dropped; success is now decided by pod counts"
+                "{ITEMS}[{item}].completionstatus is dropped; success is now decided by the object or its pods"
+            ),
+            Self::ApiVersionChanged { item, api_version } => write!(
+                f,
+                "{}.apiVersion is deprecated, and is changed to {api_version}",
+                template_field(*item)
             ),
             Self::PodCountGuessed {
                 item,
@@ -203,8 +215,8 @@ pub enum GeneralChange {
     DeletedComponentFails,
     /// Objects are removed 7 days after a successful run.
     ObjectsExpire,
-    /// The submitter needs the right to create each component.
-    SubmitterNeedsRights,
+    /// The submitter needs permission to create each component.
+    SubmitterNeedsPermission,
 }
 
 impl GeneralChange {
@@ -214,7 +226,7 @@ impl GeneralChange {
         Self::FailedPodResets,
         Self::DeletedComponentFails,
         Self::ObjectsExpire,
-        Self::SubmitterNeedsRights,
+        Self::SubmitterNeedsPermission,
     ];
 }
 
@@ -227,8 +239,8 @@ impl fmt::Display for GeneralChange {
             Self::FailedPodResets => "a failed pod now causes a reset",
             Self::DeletedComponentFails => "a deleted component is now a final failure",
             Self::ObjectsExpire => "objects are now removed 7 days after a successful run",
-            Self::SubmitterNeedsRights => {
-                "whoever submits an AppWrapper needs the right to create each of its components"
+            Self::SubmitterNeedsPermission => {
+                "whoever submits an AppWrapper needs permission to create each of its components"
             }
         })
     }

@@ -155,3 +155,33 @@ impl Snapshot {
         offered.checked_sub(&taken)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{Edit, at, observed, stored};
+
+    #[test]
+    fn the_capacity_is_written_once_it_is_a_minute_old() {
+        let old = json!({"capacity": {"fpga": 1}, "time": at(0).to_string()});
+        let info = stored(ClusterInfo::GVK.api_version(), "ClusterInfo", "cluster");
+        let node = stored("v1", "Node", "n").with("status.allocatable.cpu", 4);
+        for (status, second, capacity, wake) in [
+            (Value::Null, 0, Some(json!({"cpu": "4"})), 60),
+            (old.clone(), 59, None, 60),
+            (old, 60, Some(json!({"cpu": "4", "fpga": null})), 120),
+        ] {
+            let seen = Snapshot {
+                info: observed(&info.clone().with("status", status)),
+                nodes: vec![observed(&node)],
+                pods: Pods::new(),
+            };
+            let plan = CapacityReconciler.decide(&Some(seen), at(second)).unwrap();
+            let written = plan
+                .writes()
+                .next()
+                .map(|it| it.body()["status"]["capacity"].clone());
+            assert_eq!((written, plan.wake_at), (capacity, Some(at(wake))));
+        }
+    }
+}

@@ -3,8 +3,9 @@
 use workload_core::admission::FieldError;
 use workload_core::resources::{Quantity, ResourceList};
 
-use super::items::ITEMS;
-use super::{AppWrapperSpec, CustomPodResource};
+use super::items::{ITEMS, pod_templates};
+use super::scope::{PodClass, Scopes};
+use super::{AppWrapperSpec, CustomPodResource, GenericItem};
 
 impl AppWrapperSpec {
     /// The sum of `replicas` times `requests` over the `custompodresources` of all items.
@@ -13,7 +14,7 @@ impl AppWrapperSpec {
     ///
     /// If a count or an amount is negative, or the sum is out of range.
     pub fn total_requests(&self) -> Result<ResourceList, FieldError> {
-        self.total("requests", |pods| &pods.requests)
+        total(self.resources.generic_items.iter().enumerate(), REQUESTS)
     }
 
     /// The same sum of their `limits`.
@@ -22,57 +23,89 @@ impl AppWrapperSpec {
     ///
     /// As [`total_requests`](Self::total_requests).
     pub fn total_limits(&self) -> Result<ResourceList, FieldError> {
-        self.total("limits", |pods| &pods.limits)
-    }
-
-    fn total(
-        &self,
-        key: &str,
-        amounts: fn(&CustomPodResource) -> &ResourceList,
-    ) -> Result<ResourceList, FieldError> {
-        let mut total = ResourceList::new();
-        for (i, item) in self.resources.generic_items.iter().enumerate() {
-            for (j, pods) in item.custom_pod_resources.iter().enumerate() {
-                let field = |key: &str| format!("{ITEMS}[{i}].custompodresources[{j}].{key}");
-                if pods.replicas < 0 {
-                    return Err(FieldError::invalid(
-                        field("replicas"),
-                        "must not be negative",
-                    ));
-                }
-                if let Some((resource, _)) = amounts(pods)
-                    .iter()
-                    .find(|(_, amount)| amount.is_negative())
-                {
-                    return Err(FieldError::invalid(
-                        field(&format!("{key}[{resource}]")),
-                        "must not be negative",
-                    ));
-                }
-                total = amounts(pods)
-                    .clone()
-                    .checked_mul(pods.replicas.into())
-                    .and_then(|all| total.checked_add(&all))
-                    .map_err(|error| FieldError::invalid(field(key), error))?;
-            }
-        }
-        Ok(total)
+        total(self.resources.generic_items.iter().enumerate(), LIMITS)
     }
 }
 
-/// Requests and limits: of a wrapper, of pods, or of the room under a quota.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct Demand {
+/// The key of one side of a `custompodresources` entry, and how to read it.
+type Side = (&'static str, fn(&CustomPodResource) -> &ResourceList);
+const REQUESTS: Side = ("requests", |pods| &pods.requests);
+const LIMITS: Side = ("limits", |pods| &pods.limits);
+
+fn total<'a>(
+    items: impl IntoIterator<Item = (usize, &'a GenericItem)>,
+    (key, amounts): Side,
+) -> Result<ResourceList, FieldError> {
+    let mut total = ResourceList::new();
+    for (i, item) in items {
+        for (j, pods) in item.custom_pod_resources.iter().enumerate() {
+            let field = |key: &str| format!("{ITEMS}[{i}].custompodresources[{j}].{key}");
+            let negative = |key: &str| FieldError::invalid(field(key), "must not be negative");
+            if pods.replicas < 0 {
+                return Err(negative("replicas"));
+            }
+            if let Some((resource, _)) = amounts(pods).iter().find(|(_, it)| it.is_negative()) {
+                return Err(negative(&format!("{key}[{resource}]")));
+            }
+            total = amounts(pods)
+                .clone()
+                .checked_mul(pods.replicas.into())
+                .and_then(|all| total.checked_add(&all))
+                .map_err(|error| FieldError::invalid(field(key), error))?;
+        }
+    }
+    Ok(total)
+}
+
+/// Requests and limits: of items, or of the room under a quota.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Amounts {
     pub(super) requests: ResourceList,
     pub(super) limits: ResourceList,
 }
 
+/// What a wrapper declares.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Demand {
+    pub(super) requests: ResourceList,
+    /// The part of each item that declares any, with the classes of its pods if those are known.
+    items: Vec<(Amounts, Vec<PodClass>)>,
+}
+
 impl Demand {
     pub(super) fn of(spec: &AppWrapperSpec) -> Result<Self, FieldError> {
-        Ok(Self {
-            requests: spec.total_requests()?,
-            limits: spec.total_limits()?,
-        })
+        let requests = spec.total_requests()?;
+        spec.total_limits()?;
+        let all = spec.resources.generic_items.iter().enumerate();
+        let mut items = Vec::new();
+        for (position, item) in all.filter(|(_, item)| !item.custom_pod_resources.is_empty()) {
+            let amounts = Amounts {
+                requests: total([(position, item)], REQUESTS)?,
+                limits: total([(position, item)], LIMITS)?,
+            };
+            let template = &item.generic_template;
+            let classes: Option<Vec<_>> = pod_templates(template)
+                .iter()
+                .map(|path| PodClass::of(path.key("spec").get(template).ok()?))
+                .collect();
+            items.push((amounts, classes.unwrap_or_default()));
+        }
+        Ok(Self { requests, items })
+    }
+
+    /// The part that a quota with these scopes may count. Nothing says which of an item's entries
+    /// is for which of its pod templates, so an item counts whole.
+    pub(super) fn within(&self, scopes: &Scopes) -> Amounts {
+        let mut counted = Amounts::default();
+        for (amounts, _) in self
+            .items
+            .iter()
+            .filter(|(_, classes)| scopes.cover(classes))
+        {
+            add(&mut counted.requests, &amounts.requests);
+            add(&mut counted.limits, &amounts.limits);
+        }
+        counted
     }
 }
 

@@ -61,6 +61,25 @@ pub(crate) fn label(template: &mut Value, name: &str, namespace: &str) {
     complete_labels(template, name, namespace);
 }
 
+/// Whether a template that has been [labelled](label) is a pod, or hands the name label to any.
+pub(crate) fn labels_pods(template: &Value) -> bool {
+    fn has_label(value: &Value) -> bool {
+        match value {
+            Value::Object(fields) => {
+                fields
+                    .get("labels")
+                    .is_some_and(|it| it.get(NAME_LABEL).is_some())
+                    || fields.values().any(has_label)
+            }
+            Value::Array(items) => items.iter().any(has_label),
+            _ => false,
+        }
+    }
+    let mut fields = template.as_object().into_iter().flatten();
+    template.pointer("/spec/containers").is_some()
+        || fields.any(|(key, value)| key != "metadata" && has_label(value))
+}
+
 fn complete_labels(value: &mut Value, name: &str, namespace: &str) {
     match value {
         Value::Object(fields) => {

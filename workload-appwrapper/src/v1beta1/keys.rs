@@ -22,3 +22,6 @@ pub const SERIALIZED_STATUS_ANNOTATION: &str = "appwrapper.mcad.ibm.com/serializ
 
 /// The annotation of the ClusterInfo in which the dispatcher records its last choice.
 pub const LAST_DISPATCH_ANNOTATION: &str = "workload.codeflare.dev/last-dispatch";
+
+/// The annotation in which the runner names the attempt whose objects it gives owner references.
+pub(crate) const OWNED_ATTEMPT_ANNOTATION: &str = "workload.codeflare.dev/owned-attempt";

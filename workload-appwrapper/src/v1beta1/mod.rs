@@ -30,6 +30,7 @@ pub(crate) mod items;
 pub mod keys;
 mod lifecycle;
 mod pods;
+mod scope;
 mod webhook;
 mod wrapper;
 

@@ -4,16 +4,26 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
+use workload_core::kinds::PodPhase;
+use workload_core::object::lean_metadata;
 use workload_core::reconcile::{Cache, Index, Key, Observed, ReadError, Watch};
 use workload_core::resources::{PodResources, ResourceList};
 
-use crate::cluster::{PODS, PodPhase};
+use super::scope::PodClass;
+use crate::cluster::{PODS, is_disrupted};
+use crate::lineage::Origin;
 
 pub(super) const BY_WRAPPER: Index<Pod> = Index::new("mcad-wrapper", |pod| {
     pod.member
         .iter()
         .map(|member| member.wrapper.clone())
         .collect()
+});
+
+/// The pods that have the name label and take room on a node, all under the empty value.
+pub(super) const PLACED: Index<Pod> = Index::new("mcad-placed", |pod| {
+    let is_placed = pod.member.is_some() && pod.node.is_some() && !pod.requests.is_empty();
+    Vec::from_iter(is_placed.then(String::new))
 });
 
 pub(super) type Pods = Vec<Arc<Observed<Pod>>>;
@@ -31,8 +41,10 @@ pub(super) struct Pod {
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Member {
-    wrapper: String,
-    namespace: Option<String>,
+    pub(super) wrapper: String,
+    pub(super) origin: Origin,
+    pub(super) is_disrupted: bool,
+    pub(super) class: Option<PodClass>,
     /// Empty once the pod has ended.
     pub(super) limits: ResourceList,
 }
@@ -50,17 +62,9 @@ pub(super) fn wrapper_key(pod: &Observed<Pod>) -> Option<Key> {
     Some(Key::new(pod.namespace(), &pod.member.as_ref()?.wrapper))
 }
 
-pub(super) fn namespace_label(pod: &Pod) -> Option<&str> {
-    pod.member.as_ref()?.namespace.as_deref()
-}
-
-pub(super) fn has_both_labels(pod: &Observed<Pod>) -> bool {
-    namespace_label(pod) == Some(pod.namespace())
-}
-
 #[derive(Deserialize)]
 struct Wire {
-    metadata: Metadata,
+    metadata: Box<RawValue>,
     spec: Box<RawValue>,
     status: Option<Status>,
 }
@@ -70,12 +74,10 @@ struct Metadata {
     labels: Option<Labels>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 struct Labels {
     #[serde(rename = "appwrapper.mcad.ibm.com")]
     wrapper: Option<String>,
-    #[serde(rename = "appwrapper.mcad.ibm.com/namespace")]
-    namespace: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -84,9 +86,12 @@ struct Binding {
     node: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct Status {
-    phase: Option<PodPhase>,
+    #[serde(default)]
+    phase: PodPhase,
+    #[serde(default, rename = "conditions", deserialize_with = "is_disrupted")]
+    is_disrupted: bool,
 }
 
 impl<'de> Deserialize<'de> for Pod {
@@ -99,20 +104,20 @@ impl<'de> Deserialize<'de> for Pod {
 
 impl Wire {
     fn reduce(self) -> Result<Pod, Box<dyn std::error::Error>> {
-        let phase = self
-            .status
-            .and_then(|status| status.phase)
-            .unwrap_or_default();
+        let status = self.status.unwrap_or_default();
+        let phase = status.phase;
         let resources = match phase {
             PodPhase::Succeeded | PodPhase::Failed => PodResources::default(),
             _ => serde_json::from_str(self.spec.get())?,
         };
         let Binding { node } = serde_json::from_str(self.spec.get())?;
-        let Labels { wrapper, namespace } = self.metadata.labels.unwrap_or_default();
-        let member = match wrapper {
+        let Metadata { labels } = serde_json::from_str(self.metadata.get())?;
+        let member = match labels.and_then(|labels| labels.wrapper) {
             Some(wrapper) => Some(Box::new(Member {
                 wrapper,
-                namespace,
+                origin: Origin::of(&lean_metadata(&*self.metadata)?),
+                is_disrupted: status.is_disrupted,
+                class: PodClass::of(&serde_json::from_str(self.spec.get())?),
                 limits: resources.limits()?,
             })),
             None => None,

@@ -13,7 +13,7 @@ use crate::{ComponentKinds, access};
 /// The admission webhook of MCAD's AppWrappers.
 ///
 /// The [`LifecycleReconciler`](super::LifecycleReconciler) creates objects with the operator's
-/// rights, so without this webhook whoever may create a wrapper may create all of its
+/// permissions, so without this webhook whoever may create a wrapper may create all of its
 /// [`ComponentKinds`].
 #[derive(Clone, Debug)]
 pub struct AppWrapperWebhook {
@@ -63,8 +63,8 @@ impl Webhook for AppWrapperWebhook {
                 (&wrapper.status.state, &wrapper.status.step),
                 (State::Empty | State::Queued, Step::Idle)
             ) {
-                let cure = "can be changed only while the AppWrapper is queued; delete it and create it again";
-                return Ok(Response::validated([FieldError::forbidden(ITEMS, cure)]));
+                let fix = "can be changed only while the AppWrapper is queued; delete it and create it again";
+                return Ok(Response::validated([FieldError::forbidden(ITEMS, fix)]));
             }
         }
 

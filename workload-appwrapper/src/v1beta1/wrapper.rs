@@ -8,11 +8,11 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use workload_core::admission::FieldError;
-use workload_core::object::{Condition, null_as_default, whole_seconds};
+use workload_core::object::{Condition, MetaExt, null_as_default, whole_seconds};
 use workload_core::reconcile::{Observed, Watch, Write};
 
 use super::demand::Demand;
-use super::keys::QUEUED_CONDITION;
+use super::keys::{OWNED_ATTEMPT_ANNOTATION, QUEUED_CONDITION};
 use super::{
     AppWrapper, AppWrapperSpec, AppWrapperStatus, QueuedReason, SchedulingSpec, State, Step,
     Transition,
@@ -35,10 +35,12 @@ pub(super) struct Wrapper {
     /// Its resourceVersion; 0 if that is not a number.
     pub(super) version: u64,
     /// A hash of all that a round's verdict on it depends on, apart from its place in the queue.
-    pub(super) likeness: u64,
+    pub(super) demand_hash: u64,
     pub(super) created: Option<Timestamp>,
     pub(super) deleted: Option<Timestamp>,
     pub(super) finalizers: Vec<String>,
+    /// The value of [`OWNED_ATTEMPT_ANNOTATION`].
+    pub(super) owned_attempt: Option<String>,
     pub(super) priority: i32,
     pub(super) scheduling: SchedulingSpec,
     pub(super) demand: Result<Demand, FieldError>,
@@ -59,7 +61,7 @@ pub(super) struct Item {
 }
 
 impl Item {
-    /// Null if there is none, or it is nested too deeply to be read.
+    /// Null if there is none, or it is nested too deeply to be read, which [`Wrapper::demand`] reports.
     pub(super) fn template(&self) -> Value {
         let text = self.template.as_deref().unwrap_or(RawValue::NULL).get();
         serde_json::from_str(text).unwrap_or_default()
@@ -97,18 +99,22 @@ impl TryFrom<Wire> for Wrapper {
                 // Its pods, if it has any, then count against everyone.
                 Err(error) => (i32::MAX, Err(error), SchedulingSpec::default()),
             };
-        let mut likeness = DefaultHasher::new();
+        let mut demand_hash = DefaultHasher::new();
         let shown = wire.status.conditions.holding(QUEUED_CONDITION);
         let shown = shown.map(|shown| (&shown.reason, &shown.message));
-        let amounts = demand.as_ref().ok().map(|it| (&it.requests, &it.limits));
-        (&wire.metadata.namespace, amounts, shown).hash(&mut likeness);
+        (&wire.metadata.namespace, demand.as_ref().ok(), shown).hash(&mut demand_hash);
+        let owned_attempt = wire
+            .metadata
+            .annotation(OWNED_ATTEMPT_ANNOTATION)
+            .map(str::to_owned);
         let version = wire.metadata.resource_version.unwrap_or_default();
         Ok(Self {
             version: version.parse().unwrap_or(0),
-            likeness: likeness.finish(),
+            demand_hash: demand_hash.finish(),
             created: wire.metadata.creation_timestamp.map(|time| time.0),
             deleted: wire.metadata.deletion_timestamp.map(|time| time.0),
             finalizers: wire.metadata.finalizers.unwrap_or_default(),
+            owned_attempt,
             priority,
             scheduling,
             demand,
@@ -122,12 +128,13 @@ impl TryFrom<Wire> for Wrapper {
 
 impl Wrapper {
     pub(super) fn has_finalizer(&self, finalizer: &str) -> bool {
-        self.finalizers.iter().any(|held| held == finalizer)
+        self.finalizers.iter().any(|own| own == finalizer)
     }
 
     pub(super) fn finalizers_without(&self, dropped: &[&str]) -> Vec<&str> {
-        let held = self.finalizers.iter().map(String::as_str);
-        held.filter(|held| !dropped.contains(held)).collect()
+        let all = self.finalizers.iter().map(String::as_str);
+        all.filter(|finalizer| !dropped.contains(finalizer))
+            .collect()
     }
 
     pub(super) fn reserves(&self) -> bool {
@@ -150,7 +157,7 @@ pub(super) fn queued_condition(reason: QueuedReason, message: impl Into<String>)
 
 /// A change of state or step, which is logged in the status.
 #[must_use]
-pub(super) struct Move<'a> {
+pub(super) struct StatusChange<'a> {
     wrapper: &'a Observed<Wrapper>,
     status: AppWrapperStatus,
     controller: &'static str,
@@ -158,12 +165,16 @@ pub(super) struct Move<'a> {
     now: Timestamp,
 }
 
-impl<'a> Move<'a> {
-    pub(super) fn by(
-        controller: &'static str,
-        wrapper: &'a Observed<Wrapper>,
-        now: Timestamp,
-    ) -> Self {
+impl<'a> StatusChange<'a> {
+    pub(super) fn by_dispatcher(wrapper: &'a Observed<Wrapper>, now: Timestamp) -> Self {
+        Self::by("Dispatcher", wrapper, now)
+    }
+
+    pub(super) fn by_runner(wrapper: &'a Observed<Wrapper>, now: Timestamp) -> Self {
+        Self::by("Runner", wrapper, now)
+    }
+
+    fn by(controller: &'static str, wrapper: &'a Observed<Wrapper>, now: Timestamp) -> Self {
         Self {
             wrapper,
             status: wrapper.status.clone(),

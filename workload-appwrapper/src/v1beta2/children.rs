@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
-use workload_core::kueue::keys::condition::{ADMITTED, EVICTED, QUOTA_RESERVED, REQUEUED};
+use workload_core::kueue::keys::condition::{
+    ADMITTED, EVICTED, PODS_READY, QUOTA_RESERVED, REQUEUED,
+};
 use workload_core::kueue::{Admission, KueueVersion, PodSetAssignment, Workload, WorkloadName};
 use workload_core::object::{Condition, Gvk, MetaExt};
 use workload_core::reconcile::{
@@ -12,17 +14,24 @@ use workload_core::reconcile::{
     ReconcileError, Reconciler, Watch, Write, async_trait,
 };
 
-use super::lifecycle::Cached;
+use super::lifecycle::CachedWrapper;
 use super::{AppWrapper, ConditionType, Phase, keys};
 
 /// The field manager of admissions, and the conditions that it owns and so has to repeat.
 const MANAGER: &str = "kueue-admission";
-const MANAGED: [&str; 5] = [QUOTA_RESERVED, ADMITTED, EVICTED, REQUEUED, "Preempted"];
+const MANAGED: [&str; 6] = [
+    QUOTA_RESERVED,
+    ADMITTED,
+    EVICTED,
+    REQUEUED,
+    PODS_READY,
+    "Preempted",
+];
 
 const WORKLOADS_BY_STEM: Index<Workload> = Index::new("name-stem", |workload| {
     vec![stem(workload.name()).to_owned()]
 });
-const WRAPPERS_BY_STEM: Index<Cached> = Index::new("child-name-stem", |wrapper| {
+const WRAPPERS_BY_STEM: Index<CachedWrapper> = Index::new("child-name-stem", |wrapper| {
     let name = |(gvk, name)| stem(&WorkloadName::without_uid(&gvk, name).to_string()).to_owned();
     waiting_children(wrapper).map(name).collect()
 });
@@ -34,7 +43,7 @@ const WRAPPERS_BY_STEM: Index<Cached> = Index::new("child-name-stem", |wrapper| 
 /// Run it together with [`Config::label_children`](super::Config::label_children).
 #[derive(Debug)]
 pub struct ChildWorkloadReconciler {
-    wrappers: Watch<Cached>,
+    wrappers: Watch<CachedWrapper>,
     workloads: Watch<Workload>,
 }
 
@@ -122,7 +131,7 @@ impl Reconciler for ChildWorkloadReconciler {
 }
 
 /// The kinds and names of the objects that make pods, while the wrapper is waiting for those.
-fn waiting_children(wrapper: &Observed<Cached>) -> impl Iterator<Item = (Gvk, &str)> {
+fn waiting_children(wrapper: &Observed<CachedWrapper>) -> impl Iterator<Item = (Gvk, &str)> {
     let status = &wrapper.status;
     let waiting = status.phase == Phase::Running
         && wrapper.is_ours()
@@ -208,4 +217,47 @@ fn admit(workload: &Observed<Workload>, now: Timestamp) -> Option<Write> {
         Ownership::Force,
         json!(status),
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{Edit, at, observed, stored};
+
+    #[test]
+    fn only_a_workload_that_nobody_else_has_dealt_with_is_admitted() {
+        let new = || {
+            stored("kueue.x-k8s.io/v1beta2", "Workload", "job-a-12345")
+                .with("spec.podSets", json!([]))
+        };
+        let elsewhere = json!({"clusterQueue": "other", "podSetAssignments": []});
+        let unchecked = json!([{"name": "budget", "state": "Pending"}]);
+        for (workload, expected) in [
+            (new(), "QuotaReserved Admitted"),
+            (
+                new().holding(PODS_READY),
+                "PodsReady QuotaReserved Admitted",
+            ),
+            (
+                new().with("status.admissionChecks", unchecked),
+                "QuotaReserved",
+            ),
+            (new().with("status.admission", elsewhere), ""),
+            (new().with("spec.active", false), ""),
+            (new().holding("Finished"), ""),
+            (new().deleted(), ""),
+        ] {
+            let seen = Snapshot(vec![observed(&workload)]);
+            let plan = ChildWorkloadReconciler::default()
+                .decide(&seen, at(0))
+                .unwrap();
+            let body = plan.writes().next().map(Write::body).unwrap_or_default();
+            let conditions = body["status"]["conditions"]
+                .as_array()
+                .into_iter()
+                .flatten();
+            let types: Vec<_> = conditions.filter_map(|it| it["type"].as_str()).collect();
+            assert_eq!(types.join(" "), expected, "{workload}");
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use workload_core::names::InvalidName;
+use workload_core::names::{InvalidName, NameRule};
 
 use super::{FaultTolerance, NodeHealth};
 use crate::ComponentKinds;
@@ -109,7 +109,7 @@ impl Config {
         rules: impl IntoIterator<Item = NodeHealth>,
     ) -> Result<Self, ConfigError> {
         let node_health: Vec<_> = rules.into_iter().collect();
-        node_health.iter().try_for_each(NodeHealth::check)?;
+        node_health.iter().try_for_each(check_node_health)?;
         Ok(Self {
             node_health,
             ..self
@@ -149,5 +149,19 @@ impl Config {
             labels_children: true,
             ..self
         }
+    }
+}
+
+fn check_node_health(rule: &NodeHealth) -> Result<(), ConfigError> {
+    NameRule::LabelKey.check(&rule.label)?;
+    let mut values = rule
+        .avoided
+        .iter()
+        .chain(&rule.excluded)
+        .chain(&rule.evicted);
+    values.try_for_each(|value| NameRule::LabelValue.check(value))?;
+    match rule.weight {
+        1..=100 => Ok(()),
+        weight => Err(ConfigError::Weight(weight)),
     }
 }

@@ -28,31 +28,35 @@
 
 mod builder;
 mod children;
+mod component;
 mod config;
 #[cfg(test)]
 mod fixtures;
+pub(crate) mod inference;
 pub mod keys;
 mod lifecycle;
 mod node_health;
-pub(crate) mod pod_sets;
+pub(crate) mod paths;
+mod pod_sets;
 mod pod_template;
 mod queueing;
 mod settings;
 mod status;
 #[cfg(test)]
 mod tests;
-mod types;
 pub(crate) mod validation;
 mod webhook;
+mod wrapper;
 
 pub use builder::Builder;
 pub use children::ChildWorkloadReconciler;
+pub use component::{Component, PodSet, PodSetInfo};
 pub use config::{Config, ConfigError};
 pub use lifecycle::LifecycleReconciler;
 pub use node_health::NodeHealth;
 pub use queueing::WorkloadReconciler;
 pub use settings::FaultTolerance;
 pub use status::{AppWrapperStatus, ComponentStatus, ConditionType, Phase};
-pub use types::{AppWrapper, AppWrapperSpec, Component, PodSet, PodSetInfo};
 pub use validation::InvalidAppWrapper;
 pub use webhook::AppWrapperWebhook;
+pub use wrapper::{AppWrapper, AppWrapperSpec};

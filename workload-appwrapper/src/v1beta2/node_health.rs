@@ -1,10 +1,7 @@
 //! Keeping pods off nodes whose devices a monitor has labelled as faulty.
 
 use serde_json::{Value, json};
-use workload_core::names::NameRule;
 use workload_core::path::{FieldPath, PathError, Step};
-
-use super::ConfigError;
 
 /// What the values of one node label mean for pods that use one resource.
 ///
@@ -42,20 +39,6 @@ impl Default for NodeHealth {
 }
 
 impl NodeHealth {
-    pub(super) fn check(&self) -> Result<(), ConfigError> {
-        NameRule::LabelKey.check(&self.label)?;
-        let mut values = self
-            .avoided
-            .iter()
-            .chain(&self.excluded)
-            .chain(&self.evicted);
-        values.try_for_each(|value| NameRule::LabelValue.check(value))?;
-        match self.weight {
-            1..=100 => Ok(()),
-            weight => Err(ConfigError::Weight(weight)),
-        }
-    }
-
     /// Adds this rule to the node affinity of a pod spec.
     pub(super) fn steer(&self, spec: &mut Value) -> Result<(), PathError> {
         let not_in = |values: Vec<&String>| {

@@ -49,7 +49,7 @@ fn unknown_fields_and_a_count_of_zero_survive_a_round_trip() {
 }
 
 #[test]
-fn counts_are_inferred_for_the_kinds_that_kueue_infers() {
+fn counts_are_inferred_for_the_known_kinds() {
     let t = pod_template();
     let ray = json!({"headGroupSpec": {"template": t}, "workerGroupSpecs": [{"replicas": 9}, {"replicas": 2, "numOfHosts": 4, "template": t}]});
     let jobs = json!([{"replicas": 3, "template": {"spec": {"parallelism": 2, "template": t}}}]);
@@ -79,14 +79,14 @@ fn counts_are_inferred_for_the_kinds_that_kueue_infers() {
             "kubeflow.org/v1",
             "TFJob",
             json!({"tfReplicaSpecs": {"Worker": {"template": t}}}),
-            vec![],
+            vec![1],
         ),
-        ("ray.io/v1", "RayCluster", ray.clone(), vec![1, 2]),
+        ("ray.io/v1", "RayCluster", ray.clone(), vec![1, 8]),
         (
             "ray.io/v1",
             "RayJob",
             json!({"rayClusterSpec": ray}),
-            vec![1, 2],
+            vec![1, 8, 1],
         ),
     ];
     for (api_version, kind, spec, expected) in cases {
@@ -239,8 +239,8 @@ fn pod_sets_must_add_up() {
             Some("[1].podSets"),
         ),
         (jobs(0), Some("")),
-        (jobs(8), None),
-        (jobs(9), Some("")),
+        (jobs(18), None),
+        (jobs(19), Some("")),
     ];
     for (components, field) in cases {
         let expected = Vec::from_iter(field.map(|field| (field.to_owned(), Invalid)));
@@ -277,22 +277,54 @@ fn a_name_that_kueue_cannot_use_is_refused_once_there_is_a_queue() {
             .spec
             .suspend
     );
+    let eleven = (0..10).fold(named(&"a".repeat(61)), |wrapper, n| {
+        wrapper.component(&job(&format!("j{n}"), 1))
+    });
+    assert!(eleven.queue("q").build().is_err());
     assert!(named(&"a".repeat(64)).build().is_err());
 }
 
 #[test]
-fn ray_pods_without_quota_are_warned_of() {
+fn declared_counts_give_way_only_where_go_dictates_them() {
     let t = pod_template();
     let ray = json!({"headGroupSpec": {"template": t}, "workerGroupSpecs": [{"replicas": 2, "numOfHosts": 4, "template": t}]});
-    let wrapper = wrapper(
-        json!([{"template": object("ray.io/v1", "RayJob", json!({"rayClusterSpec": ray}))}]),
+    let declaring = |kind, spec: &Value, at: &str, workers: i32| {
+        let pod_sets = json!([
+            {"path": format!("template.{at}.headGroupSpec.template")},
+            {"path": format!("template.{at}.workerGroupSpecs[0].template"), "replicas": workers},
+        ]);
+        wrapper(json!([{"template": object("ray.io/v1", kind, spec.clone()), "podSets": pod_sets}]))
+    };
+    let (job, service) = (
+        json!({"rayClusterSpec": ray}),
+        json!({"rayClusterConfig": ray}),
     );
-    let warnings = wrapper.warnings(&FaultTolerance::default());
-    assert!(
-        warnings[0].ends_with("makes 8 pods, but quota is reserved for 2"),
-        "{warnings:?}"
-    );
-    assert!(warnings[1].contains("submitter"));
+    // the wrapper, whether it is valid, its pods, whether it is warned of
+    for (wrapper, expected) in [
+        (declaring("RayCluster", &ray, "spec", 2), (true, 9, false)),
+        (declaring("RayCluster", &ray, "spec", 8), (true, 9, false)),
+        (declaring("RayCluster", &ray, "spec", 3), (false, 9, false)),
+        (
+            declaring("RayJob", &job, "spec.rayClusterSpec", 2),
+            (true, 10, false),
+        ),
+        (
+            declaring("RayService", &service, "spec.rayClusterConfig", 8),
+            (true, 9, false),
+        ),
+        (
+            declaring("RayService", &service, "spec.rayClusterConfig", 3),
+            (true, 4, true),
+        ),
+    ] {
+        let warned = !wrapper.warnings(&FaultTolerance::default()).is_empty();
+        let found = (
+            wrapper.validate().is_ok(),
+            wrapper.expected_pods().unwrap(),
+            warned,
+        );
+        assert_eq!(found, expected, "{}", json!(wrapper));
+    }
 }
 
 #[test]

@@ -6,16 +6,18 @@ use serde_json::Value;
 use workload_core::admission::FieldError;
 use workload_core::kueue::keys::QUEUE_NAME;
 use workload_core::names::NameRule;
-use workload_core::object::{Gvk, MetaExt};
+use workload_core::object::MetaExt;
 
-use super::pod_sets::{checked_count, component_field, spell, within};
+use super::inference::{Inferred, counts};
+use super::pod_sets::{checked_count, component_field, within};
+use super::pod_template::without_nulls;
 use super::settings::Settings;
 use super::{AppWrapper, Component, FaultTolerance, PodSet, keys};
 use crate::api::joined;
 use crate::template::{Template, check_wrapper_name, name_or_prefix};
 
 /// The most that a Kueue Workload holds.
-const MAX_POD_SETS: usize = 8;
+const MAX_POD_SETS: usize = 18;
 
 /// Everything that is wrong with an [`AppWrapper`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -46,13 +48,14 @@ impl AppWrapper {
     /// # Errors
     ///
     /// If a template is malformed, is an AppWrapper, names another namespace or repeats a name; a
-    /// pod set's path or count is wrong; there are not 1 to 8 pod sets; or the wrapper's name is
-    /// missing or cannot be used in a label or, if it has a queue, in the name of a pod set.
+    /// pod set's path or count is wrong; there are not 1 to 18 pod sets; or the wrapper's name is
+    /// missing or cannot be used in a label. If it has a queue, also if the name cannot be used in
+    /// that of a pod set, or an object has an autoscaler.
     pub fn validate(&self) -> Result<(), InvalidAppWrapper> {
         let name = if let Err(missing) = name_or_prefix(&self.metadata, "metadata.name") {
             Some(missing)
         } else if self.metadata.label(QUEUE_NAME).is_some() {
-            unqueueable(self.name())
+            unqueueable(self)
         } else {
             check_wrapper_name(self.name()).err()
         };
@@ -64,8 +67,12 @@ impl AppWrapper {
     pub fn warnings(&self, defaults: &FaultTolerance) -> Vec<String> {
         let mut warnings = Settings::new(defaults, &self.metadata).warnings;
         if self.metadata.label(QUEUE_NAME).is_none() {
-            warnings
-                .extend(unqueueable(self.name()).map(|e| format!("{}: {}", e.field, e.message)));
+            warnings.extend(unqueueable(self).map(|e| format!("{}: {}", e.field, e.message)));
+            warnings.extend(
+                refusals(self)
+                    .iter()
+                    .map(|e| format!("{}: {}", e.field, e.message)),
+            );
             if self.metadata.annotation(QUEUE_NAME).is_some() {
                 warnings.push(format!(
                     "metadata.annotations[{QUEUE_NAME}]: Kueue reads only the label"
@@ -73,28 +80,30 @@ impl AppWrapper {
             }
         }
         for (position, component) in self.spec.components.iter().enumerate() {
-            let uncounted = uncounted_pods(component).into_iter();
-            warnings.extend(uncounted.map(|warning| component_field(position, &warning)));
+            warnings.extend(miscount(component).map(|it| component_field(position, &it)));
         }
         warnings
     }
 }
 
-/// Why Kueue can never queue a wrapper with this name, if it cannot. No name is one to be generated.
-pub(crate) fn unqueueable(name: &str) -> Option<FieldError> {
-    let usable = name.is_empty() || NameRule::DnsLabel.accepts(&format!("{name}-0"));
-    let cure = "Kueue names pod sets after it, so use at most 61 of a-z, 0-9 and '-'";
-    (!usable).then(|| {
-        FieldError::invalid(
-            "metadata.name",
-            format!("{name:?} cannot be queued: {cure}"),
-        )
-    })
+/// Why Kueue can never queue a wrapper because of its name, if it cannot. No name is one to be generated.
+pub(crate) fn unqueueable(wrapper: &AppWrapper) -> Option<FieldError> {
+    let name = wrapper.name();
+    let last = component_errors(wrapper).1.saturating_sub(1);
+    let usable = name.is_empty() || NameRule::DnsLabel.accepts(&format!("{name}-{last}"));
+    let longest = 62 - last.to_string().len();
+    let fix =
+        format!("Kueue names pod sets after it, so use at most {longest} of a-z, 0-9 and '-'");
+    (!usable)
+        .then(|| FieldError::invalid("metadata.name", format!("{name:?} cannot be queued: {fix}")))
 }
 
 /// The faults of a wrapper's spec.
 pub(crate) fn spec_errors(wrapper: &AppWrapper) -> Vec<FieldError> {
     let (mut errors, pod_sets) = component_errors(wrapper);
+    if wrapper.metadata.label(QUEUE_NAME).is_some() {
+        errors.extend(refusals(wrapper));
+    }
     if pod_sets > MAX_POD_SETS {
         let problem = format!("have {pod_sets} pod sets, but at most {MAX_POD_SETS} can be queued");
         errors.push(FieldError::invalid("spec.components", problem));
@@ -105,6 +114,14 @@ pub(crate) fn spec_errors(wrapper: &AppWrapper) -> Vec<FieldError> {
         errors.extend(wrapper.expected_pods().err());
     }
     errors
+}
+
+/// The settings with which a wrapper's objects would outgrow its quota.
+pub(super) fn refusals(wrapper: &AppWrapper) -> Vec<FieldError> {
+    let components = wrapper.spec.components.iter().enumerate();
+    components
+        .flat_map(|(position, it)| it.refusals().map(within(position)))
+        .collect()
 }
 
 /// The faults of single components, and the number of pod sets.
@@ -151,10 +168,16 @@ fn check_pod_sets(component: &Component, errors: &mut Vec<FieldError>) -> usize 
             Err(error) => errors.push(error),
         }
     }
-    match component.infer_pod_sets() {
+    if component.is_taken_as_declared() {
+        return declared.len();
+    }
+    match component.infer() {
         Ok(inferred) => {
-            let (stated, found) = (counts(declared), counts(&inferred));
-            if !stated.is_empty() && !found.is_empty() && stated != found {
+            if !declared.is_empty() && !inferred.is_empty() && !agree(declared, &inferred) {
+                let (stated, found) = (
+                    counts(declared),
+                    counts(inferred.iter().map(|it| &it.pod_set)),
+                );
                 let problem =
                     format!("declare {stated:?}, but the template has {found:?}; remove them");
                 errors.push(FieldError::invalid("podSets", problem));
@@ -168,33 +191,36 @@ fn check_pod_sets(component: &Component, errors: &mut Vec<FieldError>) -> usize 
     }
 }
 
-fn counts(pod_sets: &[PodSet]) -> BTreeMap<&str, i32> {
-    pod_sets
-        .iter()
-        .map(|set| (set.path.as_str(), set.count()))
-        .collect()
+/// Whether each pod set is declared as it is inferred, here or by Go's AppWrapper, and no other is.
+fn agree(declared: &[PodSet], inferred: &[Inferred]) -> bool {
+    let mut stated = counts(declared);
+    let all_stated = inferred.iter().all(|it| {
+        let count = stated.remove(it.pod_set.path.as_str());
+        count == Some(it.pod_set.count()) || count == it.count_in_go()
+    });
+    all_stated && stated.is_empty()
 }
 
-/// Pods that Kueue's Ray integrations count and its AppWrapper integration does not.
-fn uncounted_pods(component: &Component) -> Vec<String> {
-    let located = component.locate_known().unwrap_or_default();
-    let multi_host = located.iter().filter(|group| group.count != group.replicas);
-    let mut warnings: Vec<_> = multi_host
-        .map(|group| {
-            let (path, pods, counted) = (spell(&group.path), group.count, group.replicas);
-            format!("{path}: numOfHosts makes {pods} pods, but quota is reserved for {counted}")
-        })
-        .collect();
-    let mode = component
-        .template
-        .pointer("/spec/submissionMode")
-        .and_then(Value::as_str);
-    if Gvk::of_json(&component.template) == Some(Gvk::from_static("ray.io/v1", "RayJob"))
-        && mode.is_none_or(|mode| mode == "K8sJobMode")
-    {
-        warnings.push("template: no quota is reserved for the RayJob's submitter pod".to_owned());
-    }
-    warnings
+/// How pod sets that are taken as declared differ from the pods that will be made, if that is known.
+fn miscount(component: &Component) -> Option<String> {
+    let inferred = component
+        .is_taken_as_declared()
+        .then(|| component.infer_pod_sets())?
+        .ok()?;
+    let (stated, found) = (counts(&component.pod_sets), counts(&inferred));
+    (!found.is_empty() && stated != found).then(|| {
+        format!(
+            "podSets: quota is reserved for {stated:?}, but the template has {found:?}; remove them"
+        )
+    })
+}
+
+/// Whether `after` is the template of `before`, with or without those of its helper pods.
+fn has_same_template(before: &Component, after: &Value) -> bool {
+    let is_after = |template: &Value| without_nulls(template) == without_nulls(after);
+    before.template == *after
+        || is_after(&before.template)
+        || before.completed_template().is_ok_and(|it| is_after(&it))
 }
 
 /// The changes from `old` to `new` that are not allowed.
@@ -203,7 +229,7 @@ pub(super) fn update_errors(old: &AppWrapper, new: &AppWrapper) -> Vec<FieldErro
     let (before, after) = (&old.spec.components, &new.spec.components);
     if before.len() == after.len() {
         for (position, (before, after)) in before.iter().zip(after).enumerate() {
-            if before.template != after.template {
+            if !has_same_template(before, &after.template) {
                 changed.push(component_field(position, "template"));
             }
             let shape = |set: &PodSet| (set.path.clone(), set.count());
@@ -228,9 +254,12 @@ pub(super) fn update_errors(old: &AppWrapper, new: &AppWrapper) -> Vec<FieldErro
     if old.spec.managed_by != new.spec.managed_by {
         changed.push("spec.managedBy".to_owned());
     }
-    let cure = "cannot be changed; delete the AppWrapper and create it again";
+    let joins_queue =
+        old.metadata.label(QUEUE_NAME).is_none() && new.metadata.label(QUEUE_NAME).is_some();
+    let fix = "cannot be changed; delete the AppWrapper and create it again";
     changed
         .into_iter()
-        .map(|field| FieldError::forbidden(field, cure))
+        .map(|field| FieldError::forbidden(field, fix))
+        .chain(joins_queue.then(|| refusals(new)).into_iter().flatten())
         .collect()
 }

@@ -7,13 +7,20 @@ use workload_core::object::{Gvk, Lossless, MetaExt};
 use workload_core::reconcile::{Declaration, ReadError, Reader, async_trait};
 
 use super::pod_sets::component_field;
+use super::pod_template::without_nulls;
 use super::validation::update_errors;
-use super::{AppWrapper, Config, keys};
+use super::{AppWrapper, Component, Config, keys};
 use crate::access;
+
+/// Starting and stopping a wrapper change nothing that the defaulting webhook has written.
+const HAS_NEW_COMPONENTS: &str = "request.operation == 'CREATE' || \
+    object.spec.components.map(c, c.template) != oldObject.spec.components.map(c, c.template) || \
+    object.spec.components.filter(c, has(c.podSets)).map(c, c.podSets) != \
+    oldObject.spec.components.filter(c, has(c.podSets)).map(c, c.podSets)";
 
 /// One of the two admission webhooks of AppWrappers.
 ///
-/// The operator creates wrapped objects with its own rights. Without the validating webhook,
+/// The operator creates wrapped objects with its own permissions. Without the validating webhook,
 /// whoever may create a wrapper may create, in that namespace, all that the operator may.
 #[derive(Debug)]
 pub struct AppWrapperWebhook {
@@ -23,7 +30,9 @@ pub struct AppWrapperWebhook {
 
 impl AppWrapperWebhook {
     /// Labels a new wrapper with its creator, and with the [default queue](Config::default_queue)
-    /// if it names none.
+    /// if it names none, and removes its `podSetInfos`. It declares the pod sets that Kueue would
+    /// count otherwise, writes out the template of a RayJob's submitter, and keeps both when the
+    /// original manifest is applied again.
     pub fn defaulting(config: Config) -> Self {
         Self {
             phase: Phase::Mutating,
@@ -43,6 +52,18 @@ impl AppWrapperWebhook {
     fn default(&self, request: &Request) -> Result<Response, ReadError> {
         let original: Lossless<AppWrapper> = request.object()?;
         let mut wrapper = AppWrapper::clone(&original);
+        match request.old_object::<AppWrapper>()? {
+            None => self.default_new(&mut wrapper, request),
+            Some(old) => keep_completions(&mut wrapper, &old),
+        }
+        let malformed = |error: serde_json::Error| ReadError::Malformed(error.to_string());
+        Ok(Response::mutated(
+            &original.to_json().map_err(malformed)?,
+            &original.edited_json(&wrapper).map_err(malformed)?,
+        ))
+    }
+
+    fn default_new(&self, wrapper: &mut AppWrapper, request: &Request) {
         let labels = wrapper.metadata.labels.get_or_insert_default();
         let user = &request.user_info;
         for (key, value) in [
@@ -59,13 +80,16 @@ impl AppWrapperWebhook {
         {
             labels.insert(QUEUE_NAME.to_owned(), queue.clone());
             // Kueue's webhook may have run already. It alone knows whether an owner is queued instead.
-            wrapper.spec.suspend |= original.metadata.controller().is_none();
+            wrapper.spec.suspend |= wrapper.metadata.controller().is_none();
         }
-        let malformed = |error: serde_json::Error| ReadError::Malformed(error.to_string());
-        Ok(Response::mutated(
-            &original.to_json().map_err(malformed)?,
-            &original.edited_json(&wrapper).map_err(malformed)?,
-        ))
+        for component in &mut wrapper.spec.components {
+            // A copy of a wrapper that has run has those of another admission.
+            component.pod_set_infos.clear();
+            // The validating webhook reports what is malformed.
+            if let Ok(completed) = completed(component) {
+                *component = completed;
+            }
+        }
     }
 
     async fn validate(
@@ -109,7 +133,10 @@ impl AppWrapperWebhook {
 impl Webhook for AppWrapperWebhook {
     fn route(&self) -> Route {
         match self.phase {
-            Phase::Mutating => Route::mutating(AppWrapper::RESOURCE, [Operation::Create]),
+            Phase::Mutating => {
+                Route::mutating(AppWrapper::RESOURCE, [Operation::Create, Operation::Update])
+                    .only_if(HAS_NEW_COMPONENTS)
+            }
             Phase::Validating => {
                 Route::validating(AppWrapper::RESOURCE, [Operation::Create, Operation::Update])
             }
@@ -129,6 +156,32 @@ impl Webhook for AppWrapperWebhook {
         match self.phase {
             Phase::Mutating => self.default(request),
             Phase::Validating => self.validate(request, cluster).await,
+        }
+    }
+}
+
+/// The component as Kueue has to see it from the start. The status would come too late: Kueue can
+/// admit a Workload for the counts that it had a moment before.
+fn completed(component: &Component) -> Result<Component, FieldError> {
+    let mut completed = component.clone();
+    completed.template = component.completed_template()?.into_owned();
+    if component.is_miscounted_by_go()? {
+        completed.pod_sets = component.effective_pod_sets()?;
+    }
+    Ok(completed)
+}
+
+/// Restores what an update leaves out only because the manifest never had it.
+fn keep_completions(wrapper: &mut AppWrapper, old: &AppWrapper) {
+    for (component, old) in wrapper.spec.components.iter_mut().zip(&old.spec.components) {
+        let Ok(completed) = completed(component) else {
+            continue;
+        };
+        if without_nulls(&completed.template) == without_nulls(&old.template) {
+            component.template = completed.template;
+        }
+        if completed.pod_sets == old.pod_sets {
+            component.pod_sets = completed.pod_sets;
         }
     }
 }

@@ -73,8 +73,8 @@ async fn mcad_runs_on_a_real_control_plane() -> Result<()> {
     dispatches_by_priority_within_capacity_and_completes(&plane, &mut operator).await?;
     requeues_to_the_limit_and_forces_deletion(&plane).await?;
     waits_for_quota(&plane).await?;
-    fails_on_an_invalid_item_and_spares_a_namesake(&plane).await?;
-    fails_on_a_kind_that_the_operator_has_no_right_to(&plane).await?;
+    fails_on_an_invalid_item_and_leaves_a_namesake(&plane).await?;
+    fails_on_a_kind_that_the_operator_may_not_read(&plane).await?;
     refuses_what_the_user_could_not_create(&plane).await?;
     operator.stop().await
 }
@@ -183,7 +183,7 @@ async fn waits_for_quota(plane: &ControlPlane) -> Result<()> {
     reaches(&team, "two", "Completed/").await.map(drop)
 }
 
-async fn fails_on_an_invalid_item_and_spares_a_namesake(plane: &ControlPlane) -> Result<()> {
+async fn fails_on_an_invalid_item_and_leaves_a_namesake(plane: &ControlPlane) -> Result<()> {
     let team = plane.namespace().await?;
     let settings = object("v1", "ConfigMap", "settings");
     let invalid = pod("invalid", 0).with("spec.restartPolicy", "Sometimes");
@@ -203,7 +203,7 @@ async fn fails_on_an_invalid_item_and_spares_a_namesake(plane: &ControlPlane) ->
     Ok(())
 }
 
-async fn fails_on_a_kind_that_the_operator_has_no_right_to(plane: &ControlPlane) -> Result<()> {
+async fn fails_on_a_kind_that_the_operator_may_not_read(plane: &ControlPlane) -> Result<()> {
     let team = plane.namespace().await?;
     let wrapper = team
         .create(&wrapping("keys", 8, &[object("v1", "Secret", "keys")]))

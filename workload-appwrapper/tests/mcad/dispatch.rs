@@ -3,7 +3,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use workload_appwrapper::v1beta1::DispatchReconciler;
 use workload_appwrapper::v1beta1::keys::{
-    DISPATCHER_FINALIZER, LAST_DISPATCH_ANNOTATION, LEGACY_FINALIZER, RUNNER_FINALIZER,
+    DISPATCHER_FINALIZER, LAST_DISPATCH_ANNOTATION, LEGACY_FINALIZER, NAME_LABEL, RUNNER_FINALIZER,
 };
 use workload_core::reconcile::{ApiError, ApiErrorKind, Write};
 use workload_testkit::simulation::{Cluster, PodFate, Script, Simulation};
@@ -64,7 +64,10 @@ fn higher_priority_goes_first_and_one_that_does_not_fit_blocks_nobody() {
     ];
     let cluster = dispatcher(8, wrappers).run().unwrap();
     assert_eq!(dispatched(&cluster), ["high", "small"]);
-    assert_eq!(why_queued(&get(&cluster, "low")), NO_GPU);
+    assert_eq!(
+        why_queued(&get(&cluster, "low")),
+        format!("{NO_GPU}: 4 requested; 2 available")
+    );
     assert!(get(&cluster, "low").is_true("Pending") && !get(&cluster, "high").is_true("Pending"));
     assert_eq!(
         why_queued(&get(&cluster, "high")),
@@ -192,7 +195,10 @@ fn every_quota_counts_less_what_is_used_declared_and_just_chosen() {
     chosen.sort_unstable();
     assert_eq!(chosen, ["elsewhere", "four", "one"]);
     let reason = "InsufficientQuota: the namespace's quota has too little requests.nvidia.com/gpu";
-    assert_eq!(why_queued(&get(&cluster, "two")), reason);
+    assert_eq!(
+        why_queued(&get(&cluster, "two")),
+        format!("{reason}: 2 requested; 0 available")
+    );
 }
 
 #[test]
@@ -205,7 +211,7 @@ fn a_quota_on_limits_concerns_limits_only() {
     ];
     let cluster = dispatcher(8, objects).run().unwrap();
     assert_eq!(dispatched(&cluster), ["requests"]);
-    assert!(why_queued(&get(&cluster, "limited")).ends_with("limits.nvidia.com/gpu"));
+    assert!(why_queued(&get(&cluster, "limited")).contains("too little limits.nvidia.com/gpu"));
 }
 
 #[test]
@@ -218,7 +224,7 @@ fn a_queue_longer_than_a_batch_is_served_to_its_end() {
     let explained = cluster
         .list(&WRAPPER)
         .into_iter()
-        .filter(|wrapper| why_queued(wrapper) == NO_GPU);
+        .filter(|wrapper| why_queued(wrapper).starts_with(NO_GPU));
     assert_eq!(explained.count(), 270);
 }
 
@@ -310,4 +316,61 @@ fn a_wrapper_without_items_always_fits() {
         stage_of(&mcad(0, run_on).object(empty).run().unwrap(), "empty"),
         "Running/created"
     );
+}
+
+#[test]
+fn a_labelled_pod_without_a_reservation_takes_its_room() {
+    let name_only = json!({NAME_LABEL: "running"});
+    let completed = waiting("running", 8, 0).with("status.state", "Completed");
+    for (wrapper, pod) in [
+        (None, pod_of("running", 5)),
+        (Some(completed), pod_of("running", 5)),
+        (
+            Some(holding("running", 0, 9)),
+            pod_of("running", 5).with("metadata.labels", name_only),
+        ),
+    ] {
+        let objects = [pod, waiting("four", 4, 2), waiting("three", 3, 1)];
+        let cluster = dispatcher(8, objects.into_iter().chain(wrapper));
+        assert_eq!(dispatched(&cluster.run().unwrap()), ["three"]);
+    }
+}
+
+#[test]
+fn a_quota_with_scopes_holds_back_only_the_wrappers_whose_pods_it_counts() {
+    let scope = |name| json!({"scopes": [name]});
+    let class = |operator, values: &[&str]| json!({"scopeSelector": {"matchExpressions": [{"scopeName": "PriorityClass", "operator": operator, "values": values}]}});
+    let far = json!({"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{"namespaces": ["b"]}]}});
+    let variants = [
+        ("plain", "restartPolicy", json!("Never")),
+        ("timed", "activeDeadlineSeconds", json!(60)),
+        ("high", "priorityClassName", json!("high")),
+        ("sized", "containers[0].resources.requests.cpu", json!(1)),
+        ("far", "affinity", far),
+    ];
+    for (spec, held_back) in [
+        (scope("Terminating"), "timed"),
+        (scope("NotTerminating"), "plain high sized far"),
+        (scope("NotBestEffort"), "sized"),
+        (scope("BestEffort"), "plain timed high far"),
+        (scope("CrossNamespacePodAffinity"), "far"),
+        (scope("VolumeAttributesClass"), ""),
+        (class("In", &["high"]), "high"),
+        (class("NotIn", &["high"]), "plain timed sized far"),
+        (class("Exists", &[]), "high"),
+        (class("DoesNotExist", &[]), "plain timed sized far"),
+        (json!({"scopes": ["Terminating", "NotBestEffort"]}), ""),
+    ] {
+        let wrappers = variants.iter().map(|(name, field, value)| {
+            let field = format!("{ITEM}.generictemplate.spec.{field}");
+            waiting(name, 1, 0).with(&field, value.clone())
+        });
+        let empty = quota("scoped", json!({GPU: 0}), json!({})).with("spec", spec.clone());
+        let cluster = dispatcher(8, wrappers.chain([empty])).run().unwrap();
+        let names = variants.iter().map(|(name, ..)| *name);
+        let left: Vec<_> = names
+            .filter(|name| !dispatched(&cluster).contains(name))
+            .collect();
+        assert_eq!(left.join(" "), held_back, "{spec}");
+    }
 }

@@ -5,6 +5,8 @@ mod capacity;
 mod cluster;
 mod dispatch;
 mod faults;
+mod hand_over;
 mod running;
+mod success;
 mod support;
 mod webhook;

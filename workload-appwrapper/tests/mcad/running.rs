@@ -135,7 +135,7 @@ fn a_failed_pod_keeps_a_wrapper_from_completing() {
 
 #[test]
 fn pods_of_a_namesake_in_another_namespace_do_not_count() {
-    let stranger = pod("stranger", 0)
+    let unrelated = pod("unrelated", 0)
         .with("metadata.namespace", "team-b")
         .with("metadata.labels", json!({NAME_LABEL: "a"}));
     let fate = |_: &Cluster, pod: &Object| {
@@ -146,7 +146,7 @@ fn pods_of_a_namesake_in_another_namespace_do_not_count() {
         }
     };
     let cluster = mcad(1, fate)
-        .object(stranger)
+        .object(unrelated)
         .object(wrapper("a", 1))
         .run()
         .unwrap();

@@ -7,6 +7,7 @@ use workload_appwrapper::v1beta1::keys::{NAME_LABEL, NAMESPACE_LABEL};
 use workload_appwrapper::v1beta1::{CapacityReconciler, DispatchReconciler, LifecycleReconciler};
 use workload_core::object::Gvk;
 use workload_core::path::FieldPath;
+use workload_testkit::condition;
 use workload_testkit::simulation::{Cluster, JobController, Kubelet, Object, PodFate, Simulation};
 
 pub(crate) const API_VERSION: &str = "workload.codeflare.dev/v1beta1";
@@ -155,7 +156,7 @@ pub(crate) fn failures(wrapper: &Value) -> Vec<&str> {
 /// The reason and message of a wrapper's condition.
 pub(crate) fn why_queued(wrapper: &Value) -> String {
     let text = |key| {
-        wrapper["status"]["conditions"][0][key]
+        condition(wrapper, "Pending")[key]
             .as_str()
             .unwrap_or_default()
     };

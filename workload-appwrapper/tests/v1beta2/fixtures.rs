@@ -5,6 +5,7 @@ use workload_appwrapper::v1beta2::{
     AppWrapper, AppWrapperWebhook, Builder, Config, LifecycleReconciler,
 };
 use workload_kube::operator::Operator;
+pub(crate) use workload_testkit::condition;
 use workload_testkit::{
     ControlPlane, ControlPlaneBuilder, Namespace, RunningOperator, Scope, stand_in_crd,
 };
@@ -18,6 +19,16 @@ pub(crate) fn pod_spec() -> Value {
     })
 }
 
+/// The object in one of the files of `tests/cases`.
+pub(crate) fn case(name: &str) -> Value {
+    let path = format!("{}/tests/cases/{name}.yaml", env!("CARGO_MANIFEST_DIR"));
+    workload_core::manifest::read(path).unwrap().remove(0)
+}
+
+pub(crate) fn object(api_version: &str, kind: &str, name: &str, spec: &Value) -> Value {
+    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec})
+}
+
 pub(crate) fn pod(name: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": pod_spec()})
 }
@@ -28,6 +39,18 @@ pub(crate) fn job(name: &str, pods: i32) -> Value {
         "apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name},
         "spec": {"parallelism": pods, "completions": pods, "backoffLimit": 0, "template": {"spec": pod_spec()}},
     })
+}
+
+/// The spec of a Ray cluster with a head, and one worker replica of two hosts.
+pub(crate) fn ray_cluster_spec() -> Value {
+    let template = json!({"spec": pod_spec()});
+    let workers = json!({"groupName": "w", "replicas": 1, "numOfHosts": 2, "rayStartParams": {}, "template": template});
+    json!({"headGroupSpec": {"rayStartParams": {}, "template": template}, "workerGroupSpecs": [workers]})
+}
+
+pub(crate) fn ray_job(name: &str) -> Value {
+    let spec = json!({"entrypoint": "train", "shutdownAfterJobFinishes": true, "rayClusterSpec": ray_cluster_spec()});
+    object("ray.io/v1", "RayJob", name, &spec)
 }
 
 pub(crate) fn service(name: &str) -> Value {
@@ -43,16 +66,6 @@ pub(crate) fn training(name: &str) -> Builder {
 
 pub(crate) fn manifest(wrapper: Builder) -> Value {
     json!(wrapper.build().unwrap())
-}
-
-pub(crate) fn condition<'a>(object: &'a Value, type_: &str) -> &'a Value {
-    let mut conditions = object["status"]["conditions"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    conditions
-        .find(|condition| condition["type"] == type_)
-        .unwrap_or(&Value::Null)
 }
 
 pub(crate) fn holds(object: &Value, type_: &str) -> bool {

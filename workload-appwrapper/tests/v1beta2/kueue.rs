@@ -231,7 +231,7 @@ async fn our_pod_sets_are_those_of_kueues_own_integration() {
     let object = |api_version, kind, spec| json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "a"}, "spec": spec});
     let plain = json!({"spec": pod_spec()});
     let jobs = json!([{"name": "a", "replicas": 3, "template": {"spec": {"parallelism": 4, "completions": 2, "template": plain}}}]);
-    let ray = json!({"headGroupSpec": {"template": plain}, "workerGroupSpecs": [{"replicas": 2, "numOfHosts": 4, "template": plain}]});
+    let ray = json!({"headGroupSpec": {"template": plain}, "workerGroupSpecs": [{"replicas": 2, "template": plain}]});
     let wrapper = AppWrapper::builder("all")
         .queue("absent")
         .component(&job("a", 2))
@@ -252,14 +252,9 @@ async fn our_pod_sets_are_those_of_kueues_own_integration() {
             json!({"pytorchReplicaSpecs": {"Worker": {"replicas": 5, "template": plain}}}),
         ))
         .component(&object(
-            "kubeflow.org/v1",
-            "TFJob",
-            json!({"tfReplicaSpecs": {"Worker": {"template": plain}}}),
-        ))
-        .component(&object(
             "ray.io/v1",
             "RayJob",
-            json!({"rayClusterSpec": ray}),
+            json!({"rayClusterSpec": ray, "submissionMode": "HTTPMode"}),
         ))
         .build()
         .unwrap();
@@ -281,4 +276,56 @@ async fn our_pod_sets_are_those_of_kueues_own_integration() {
 /// Go writes a container's `resources` even if there are none.
 fn without_empty_resources(pod_sets: &Value) -> Value {
     serde_json::from_str(&pod_sets.to_string().replace(r#""resources":{},"#, "")).unwrap()
+}
+
+#[tokio::test]
+#[ignore = "needs Go to build Kueue"]
+async fn what_a_wrapper_asks_of_kueue_reaches_its_workload() {
+    let plane = plane_with_crd().start().await.unwrap();
+    let _kueue = Kueue::builder().start(&plane).await.unwrap();
+    let (ns, _operator) = start(&plane, with_our_integration).await;
+    set_quota(&ns, "2").await;
+    waits_at_its_gate_and_runs_on_a_repetitive_template(&ns).await;
+    runs_on_a_prebuilt_workload_that_an_annotation_names(&ns).await;
+}
+
+async fn waits_at_its_gate_and_runs_on_a_repetitive_template(ns: &Namespace) {
+    const GATES: &str = "kueue.x-k8s.io/admission-gated-by";
+    let mut large = pod("large");
+    large["spec"]["resources"] = json!({"requests": {"cpu": "2"}});
+    large["spec"]["imagePullSecrets"] = json!([{"name": "key"}, {"name": "key"}]);
+    large["spec"]["containers"][0]["env"] = json!([{"name": "A"}, {"name": "A"}]);
+    let gated = AppWrapper::builder("gated")
+        .queue("main")
+        .annotation(GATES, "example.com/review");
+    let gated = ns.create(&manifest(gated.component(&large))).await.unwrap();
+    until_workload(ns, "gated", |w| {
+        condition(w, "QuotaReserved")["reason"] == "AdmissionGated"
+    })
+    .await;
+
+    ns.patch(&gated, &json!({"metadata": {"annotations": {GATES: null}}}))
+        .await
+        .unwrap();
+    let workload = until_workload(ns, "gated", |w| holds(w, "PodsReady")).await;
+    let assignment = &workload["status"]["admission"]["podSetAssignments"][0];
+    assert_eq!(assignment["resourceUsage"]["cpu"], "2");
+    ns.delete(&gated).await.unwrap();
+}
+
+async fn runs_on_a_prebuilt_workload_that_an_annotation_names(ns: &Namespace) {
+    let wrapper = AppWrapper::builder("many")
+        .queue("main")
+        .annotation("kueue.x-k8s.io/prebuilt-workload-name", "built");
+    let wrapper = (0..18).fold(wrapper, |wrapper, n| {
+        wrapper.component(&job(&format!("j{n}"), i32::from(n == 17)))
+    });
+    let wrapper = wrapper.build().unwrap();
+    let spec = json!({"queueName": "main", "podSets": wrapper.pod_sets().unwrap()});
+    ns.create(&object(kueue::API_VERSION, "Workload", "built", &spec))
+        .await
+        .unwrap();
+    ns.create(&json!(wrapper)).await.unwrap();
+    let workload = until_workload(ns, "many", |w| holds(w, "PodsReady")).await;
+    assert_eq!(workload["metadata"]["name"], "built");
 }

@@ -78,9 +78,9 @@ async fn pods_on_a_lost_node_are_forced_and_a_pod_that_copies_the_label_is_not()
     let wrapper = training("train").annotation(keys::FORCEFUL_DELETION_GRACE_PERIOD, "2s");
     let wrapper = ns.create(&manifest(wrapper)).await.unwrap();
     until_ready(&ns, "train").await;
-    let mut stranger = pod("stranger");
-    stranger["metadata"]["labels"] = json!({keys::OWNER_LABEL: "train"});
-    ns.create(&stranger).await.unwrap();
+    let mut unrelated = pod("unrelated");
+    unrelated["metadata"]["labels"] = json!({keys::OWNER_LABEL: "train"});
+    ns.create(&unrelated).await.unwrap();
 
     ns.patch(&wrapper, &json!({"spec": {"suspend": true}}))
         .await
@@ -88,7 +88,7 @@ async fn pods_on_a_lost_node_are_forced_and_a_pod_that_copies_the_label_is_not()
     until_phase(&ns, "train", "Suspended").await;
     let pods = ns.list("v1", "Pod", "").await.unwrap();
     assert_eq!(pods.len(), 1);
-    assert_eq!(pods[0]["metadata"]["name"], "stranger");
+    assert_eq!(pods[0]["metadata"]["name"], "unrelated");
     assert!(pods[0]["metadata"]["deletionTimestamp"].is_null());
 }
 
@@ -170,4 +170,41 @@ async fn without_webhooks_a_bad_wrapper_fails_and_names_the_component() {
         );
     }
     assert!(ns.list("v1", "Pod", "").await.unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn a_wrapper_that_is_deleted_with_orphaning_goes_and_leaves_its_objects() {
+    let plane = shared_plane().await;
+    let (ns, _operator) = start(plane, default_operator).await;
+    ns.create(&manifest(training("train"))).await.unwrap();
+    until_ready(&ns, "train").await;
+
+    kube::Api::<AppWrapper>::namespaced(plane.client().unwrap(), ns.name())
+        .delete("train", &kube::api::DeleteParams::orphan())
+        .await
+        .unwrap();
+    ns.wait_until_gone(API_VERSION, "AppWrapper", "train")
+        .await
+        .unwrap();
+    for (api_version, kind, count) in [("batch/v1", "Job", 1), ("v1", "Pod", 2)] {
+        let left = ns.list(api_version, kind, "").await.unwrap();
+        let kept = left
+            .iter()
+            .filter(|object| object["metadata"]["deletionTimestamp"].is_null());
+        assert_eq!(kept.count(), count, "{kind}");
+    }
+}
+
+#[tokio::test]
+async fn a_namespace_with_running_and_waiting_wrappers_can_be_deleted() {
+    let (ns, _operator) = start(shared_plane().await, default_operator).await;
+    for wrapper in [training("train"), training("waits").queue("main")] {
+        ns.create(&manifest(wrapper)).await.unwrap();
+    }
+    until_ready(&ns, "train").await;
+    let namespace = ns.get("v1", "Namespace", ns.name()).await.unwrap();
+    ns.delete(&namespace).await.unwrap();
+    ns.wait_until_gone("v1", "Namespace", ns.name())
+        .await
+        .unwrap();
 }

@@ -144,3 +144,44 @@ async fn a_manifest_can_be_applied_again_but_not_changed() {
         "{message}"
     );
 }
+
+#[tokio::test]
+async fn a_null_in_a_template_does_not_make_a_start_look_like_a_change() {
+    let (ns, _operator) = start(shared_plane().await, |ns| operator(ns, &Config::new())).await;
+    let mut generated = job("train", 1);
+    generated["spec"]["template"]["metadata"] = json!({"creationTimestamp": null});
+    generated["spec"]["template"]["spec"]["nodeSelector"] = json!(null);
+    let wrapper = AppWrapper::builder("train").component(&generated);
+    let stored = ns.create(&manifest(wrapper.queue("main"))).await.unwrap();
+
+    // A merge patch repeats the whole list, and the API server drops the nulls in it.
+    let mut spec = stored["spec"].clone();
+    spec["suspend"] = json!(false);
+    spec["components"][0]["podSetInfos"] = json!([{"labels": {"a": "b"}}]);
+    ns.patch(&stored, &json!({"spec": spec})).await.unwrap();
+    until_ready(&ns, "train").await;
+}
+
+#[tokio::test]
+async fn what_kueue_would_miss_is_written_out_and_survives_a_second_apply() {
+    let (ns, _operator) = start(shared_plane().await, |ns| operator(ns, &Config::new())).await;
+    let cluster = object("ray.io/v1", "RayCluster", "train", &ray_cluster_spec());
+    for (name, object, counts) in [
+        ("job", ray_job("train"), json!([1, 2, 1])),
+        ("cluster", cluster, json!([1, 2])),
+    ] {
+        let wrapper = manifest(AppWrapper::builder(name).queue("main").component(&object));
+        let stored = ns.apply(&wrapper).await.unwrap();
+        let component = &stored["spec"]["components"][0];
+        let pod_sets = component["podSets"].as_array().unwrap().iter();
+        assert_eq!(
+            pod_sets
+                .map(|set| set["replicas"].clone())
+                .collect::<Value>(),
+            counts
+        );
+        let has_submitter = component["template"]["spec"]["submitterPodTemplate"].is_object();
+        assert_eq!(has_submitter, name == "job");
+        assert_eq!(ns.apply(&wrapper).await.unwrap()["spec"], stored["spec"]);
+    }
+}

@@ -5,7 +5,7 @@ use workload_core::crd::{Crd, DateTime};
 use workload_core::object::null_as_default;
 use workload_core::resources::ResourceList;
 
-use super::ApiVersion;
+use super::version::ApiVersion;
 use crate::api::{is_default, resource};
 
 /// The capacity that MCAD may hand out. An administrator creates one; until then nothing is

@@ -5,9 +5,8 @@ mod scheduling;
 mod status;
 #[cfg(test)]
 mod tests;
+mod version;
 mod wrapper;
-
-use serde::{Deserialize, Serialize};
 
 pub use cluster_info::{ClusterInfo, ClusterInfoList, ClusterInfoSpec, ClusterInfoStatus};
 pub use scheduling::{DispatchDurationSpec, RequeuingSpec, SchedulingSpec};
@@ -16,10 +15,3 @@ pub use wrapper::{
     AppWrapper, AppWrapperList, AppWrapperResources, AppWrapperService, AppWrapperSpec,
     CustomPodResource, GenericItem,
 };
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-enum ApiVersion {
-    #[default]
-    #[serde(rename = "workload.codeflare.dev/v1beta1")]
-    V1beta1,
-}

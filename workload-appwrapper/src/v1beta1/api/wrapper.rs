@@ -8,7 +8,8 @@ use workload_core::crd::{AnyObject, Crd};
 use workload_core::object::null_as_default;
 use workload_core::resources::{Quantity, ResourceList};
 
-use super::{ApiVersion, AppWrapperStatus, SchedulingSpec};
+use super::version::ApiVersion;
+use super::{AppWrapperStatus, SchedulingSpec};
 use crate::api::{Unknown, decode, is_default, resource};
 
 /// Objects that MCAD queues, creates and deletes as one unit.

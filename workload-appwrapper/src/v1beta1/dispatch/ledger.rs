@@ -27,8 +27,10 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    pub(super) fn of(info: &ClusterInfo) -> Option<Self> {
-        serde_json::from_str(info.metadata.annotation(LAST_DISPATCH_ANNOTATION)?).ok()
+    /// `None` before the first dispatch.
+    pub(super) fn of(info: &ClusterInfo) -> serde_json::Result<Option<Self>> {
+        let text = info.metadata.annotation(LAST_DISPATCH_ANNOTATION);
+        text.map(serde_json::from_str).transpose()
     }
 
     pub(super) fn write_to(&self, info: &Observed<ClusterInfo>) -> Write {

@@ -9,8 +9,10 @@ use workload_core::object::{ApiResource, null_as_default};
 use workload_core::reconcile::{Observed, Watch};
 use workload_core::resources::{Quantity, ResourceList};
 
-use crate::v1beta1::demand::{Demand, deduct};
-use crate::v1beta1::pods::{Pod, has_both_labels};
+use super::shortage::Shortage;
+use crate::v1beta1::demand::{Amounts, Demand, deduct};
+use crate::v1beta1::pods::Pod;
+use crate::v1beta1::scope::Scopes;
 
 pub(super) fn watch() -> Watch<Quota> {
     Watch::new(ApiResource::of::<ResourceQuota>())
@@ -18,6 +20,8 @@ pub(super) fn watch() -> Watch<Quota> {
 
 #[derive(Debug, Deserialize)]
 pub(super) struct Quota {
+    #[serde(default, deserialize_with = "null_as_default")]
+    spec: Scopes,
     #[serde(default, deserialize_with = "null_as_default")]
     status: Usage,
 }
@@ -29,69 +33,91 @@ struct Usage {
     used: ResourceList,
 }
 
-/// By namespace, the least room under any quota. A resource that no quota names has no bound.
-pub(super) struct Rooms<'a>(HashMap<&'a str, Demand>);
+/// What is left under one quota. A resource that it does not name has no bound.
+struct Room<'a> {
+    scopes: &'a Scopes,
+    left: Amounts,
+}
+
+impl<'a> Room<'a> {
+    fn under(quota: &'a Quota) -> Self {
+        let mut unused = quota.status.hard.clone();
+        deduct(&mut unused, &quota.status.used);
+        let mut left = Amounts::default();
+        for (key, unused) in unused {
+            let (bounds, resource) = match key.strip_prefix("limits.") {
+                Some(resource) => (&mut left.limits, resource),
+                None => (
+                    &mut left.requests,
+                    key.strip_prefix("requests.").unwrap_or(&key),
+                ),
+            };
+            let least = bounds.entry(resource.to_owned()).or_insert(unused);
+            *least = unused.min(*least);
+        }
+        Self {
+            scopes: &quota.spec,
+            left,
+        }
+    }
+}
+
+/// The room under each quota, by namespace.
+pub(super) struct Rooms<'a>(HashMap<&'a str, Vec<Room<'a>>>);
 
 impl<'a> Rooms<'a> {
     pub(super) fn new(quotas: &'a [Arc<Observed<Quota>>]) -> Self {
-        let mut rooms: HashMap<_, Demand> = HashMap::new();
+        let mut rooms: HashMap<_, Vec<_>> = HashMap::new();
         for quota in quotas {
-            let room = rooms.entry(quota.namespace()).or_default();
-            let mut left = quota.status.hard.clone();
-            deduct(&mut left, &quota.status.used);
-            for (key, left) in left {
-                let (bounds, resource) = match key.strip_prefix("limits.") {
-                    Some(resource) => (&mut room.limits, resource),
-                    None => (
-                        &mut room.requests,
-                        key.strip_prefix("requests.").unwrap_or(&key),
-                    ),
-                };
-                let least = bounds.entry(resource.to_owned()).or_insert(left);
-                *least = left.min(*least);
-            }
+            rooms
+                .entry(quota.namespace())
+                .or_default()
+                .push(Room::under(quota));
         }
         Self(rooms)
     }
 
-    /// Takes what a wrapper declares beyond its `pods`, which the quota has already counted.
+    /// Takes what a wrapper declares beyond its `pods`, which the quotas have already counted.
     pub(super) fn reserve(
         &mut self,
         namespace: &str,
         declared: &Demand,
         pods: &[Arc<Observed<Pod>>],
     ) {
-        let Some(room) = self.0.get_mut(namespace) else {
-            return;
-        };
-        let mut to_come = declared.clone();
-        for pod in pods.iter().filter(|pod| has_both_labels(pod)) {
-            deduct(&mut to_come.requests, &pod.requests);
-            if let Some(member) = &pod.member {
-                deduct(&mut to_come.limits, &member.limits);
+        for room in self.0.get_mut(namespace).into_iter().flatten() {
+            let mut to_come = declared.within(room.scopes);
+            for pod in pods {
+                if let Some(member) = &pod.member
+                    && room.scopes.cover(member.class.as_slice())
+                {
+                    deduct(&mut to_come.requests, &pod.requests);
+                    deduct(&mut to_come.limits, &member.limits);
+                }
             }
+            let at_least_zero = |amount: Quantity| amount.max(Quantity::ZERO);
+            deduct(
+                &mut room.left.requests,
+                &to_come.requests.map(at_least_zero),
+            );
+            deduct(&mut room.left.limits, &to_come.limits.map(at_least_zero));
         }
-        let at_least_zero = |amount: Quantity| amount.max(Quantity::ZERO);
-        deduct(&mut room.requests, &to_come.requests.map(at_least_zero));
-        deduct(&mut room.limits, &to_come.limits.map(at_least_zero));
     }
 
     /// The quota keys under which `demand` does not fit.
-    pub(super) fn short_of(&self, namespace: &str, demand: &Demand) -> Vec<String> {
-        let Some(room) = self.0.get(namespace) else {
-            return Vec::new();
-        };
-        let sides = [
-            ("requests", &demand.requests, &room.requests),
-            ("limits", &demand.limits, &room.limits),
-        ];
-        let mut short = Vec::new();
-        for (prefix, asked, room) in sides {
-            let bounded = asked
-                .exceeding(room)
-                .filter(|resource| room.contains_key(*resource));
-            short.extend(bounded.map(|resource| format!("{prefix}.{resource}")));
+    pub(super) fn shortage(&self, namespace: &str, demand: &Demand) -> Shortage {
+        let mut shortage = Shortage::default();
+        for room in self.0.get(namespace).into_iter().flatten() {
+            let asked = demand.within(room.scopes);
+            for (prefix, asked, left) in [
+                ("requests", &asked.requests, &room.left.requests),
+                ("limits", &asked.limits, &room.left.limits),
+            ] {
+                for resource in asked.exceeding(left).filter(|it| left.contains_key(*it)) {
+                    let key = format!("{prefix}.{resource}");
+                    shortage.add(key, asked.amount(resource), left.amount(resource));
+                }
+            }
         }
-        short
+        shortage
     }
 }

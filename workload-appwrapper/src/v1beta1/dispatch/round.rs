@@ -1,7 +1,7 @@
 //! One walk over the whole queue.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,32 +13,38 @@ use workload_core::reconcile::{
 };
 use workload_core::resources::ResourceList;
 
-use super::NAME;
 use super::ledger::{Ledger, newest_version};
 use super::quota::{self, Quota, Rooms};
+use super::shortage::{Explanation, Shortage};
 use crate::cluster::after;
 use crate::v1beta1::demand::{Demand, add, deduct};
 use crate::v1beta1::pods::{self, Pods};
-use crate::v1beta1::wrapper::{self, Move, Wrapper, queued_condition};
+use crate::v1beta1::wrapper::{self, StatusChange, Wrapper, queued_condition};
 use crate::v1beta1::{AppWrapper, ClusterInfo, QueuedReason, State, Step};
 
 /// The most wrappers that one round dispatches, and the most whose condition it updates. It bounds
 /// the ledger, and how long an urgent wrapper waits for the next round.
 const BATCH: usize = 256;
+/// How many of those that wait are told each change in what is available. Telling a whole queue would
+/// rewrite it whenever anything starts or ends.
+const KEPT_CURRENT: usize = 32;
 const WRITES_AT_ONCE: usize = 8;
 
 type Seen = Arc<Observed<Wrapper>>;
 type Rank<'a> = (Reverse<i32>, Option<Timestamp>, &'a str);
-/// A queued wrapper, behind its rank and its likeness.
+/// A queued wrapper, behind its rank and the hash of its demand.
 type Candidate<'a> = (Rank<'a>, u64, &'a Seen, &'a Demand);
 
 #[derive(Debug)]
 pub(super) struct Round {
     info: Option<Arc<Observed<ClusterInfo>>>,
-    ledger: Option<Ledger>,
+    /// Whether the wrappers that were read show the outcome of the last round.
+    is_current: bool,
     newest_version: u64,
     /// The wrappers that reserve capacity, and those whose dispatch is committed but not written.
     holders: Vec<Holder>,
+    /// The requests of the labelled pods that no holder accounts for. The capacity leaves them out.
+    unreserved: ResourceList,
     queue: Vec<Seen>,
     quotas: Vec<Arc<Observed<Quota>>>,
 }
@@ -54,6 +60,8 @@ struct Choice<'a> {
     chosen: Vec<&'a Seen>,
     /// Those that stay queued for a reason that their condition does not yet give.
     passed_over: Vec<(&'a Seen, Condition)>,
+    /// How many stay queued in all.
+    waiting: usize,
     next_round: Option<Timestamp>,
 }
 
@@ -64,64 +72,80 @@ impl Round {
         let info = infos
             .into_iter()
             .min_by_key(|info| info.metadata.creation_timestamp.clone());
-        let cached = cluster.list(&wrapper::watch(), "")?;
-        let round = Self::of(info.clone(), &cached, cluster)?;
-
-        // A cache that may be behind is good enough to learn that nothing fits, paused or not.
-        let is_current = round
-            .ledger
-            .as_ref()
-            .is_none_or(|ledger| ledger.is_shown_by(&cached));
-        if is_current || round.choose(Timestamp::MAX).chosen.is_empty() {
-            return Ok(round);
-        }
-        let live = cluster
-            .list_live(&AppWrapper::GVK, "", &Selector::all())
-            .await?;
-        Self::of(
-            info,
-            &live.into_iter().map(Arc::new).collect::<Vec<_>>(),
-            cluster,
-        )
+        let wrappers = if cluster.is_confirming() {
+            let everything = Selector::all();
+            let live = cluster.list_live(&AppWrapper::GVK, "", &everything).await?;
+            live.into_iter().map(Arc::new).collect()
+        } else {
+            cluster.list(&wrapper::watch(), "")?
+        };
+        let mut round = Self::new(info, &wrappers);
+        round.read_usage(cluster)?;
+        Ok(round)
     }
 
-    fn of(
-        info: Option<Arc<Observed<ClusterInfo>>>,
-        wrappers: &[Seen],
-        cache: &Cache,
-    ) -> Result<Self, ReadError> {
-        let ledger = info.as_ref().and_then(|info| Ledger::of(info));
+    /// A round that knows of no pods and no quotas.
+    pub(super) fn new(info: Option<Arc<Observed<ClusterInfo>>>, wrappers: &[Seen]) -> Self {
+        let (ledger, is_current) = match info.as_ref().map(|info| Ledger::of(info)) {
+            None | Some(Ok(None)) => (None, true),
+            Some(Ok(Some(ledger))) => {
+                let is_current = ledger.is_shown_by(wrappers);
+                (Some(ledger), is_current)
+            }
+            // Someone has edited it. The next choice is confirmed, and replaces it.
+            Some(Err(_)) => (None, false),
+        };
         let is_owed = |wrapper: &Seen| {
             wrapper.is_queued() && ledger.as_ref().is_some_and(|ledger| ledger.awaits(wrapper))
         };
         let (mut holders, mut queue) = (Vec::new(), Vec::new());
         for wrapper in wrappers {
             if wrapper.reserves() || is_owed(wrapper) {
-                let pods = pods::of_wrapper(cache, wrapper)?;
                 holders.push(Holder {
                     wrapper: wrapper.clone(),
-                    pods,
+                    pods: Pods::new(),
                 });
             } else if wrapper.is_queued() {
                 queue.push(wrapper.clone());
             }
         }
         holders.sort_by_key(|holder| Reverse(holder.wrapper.priority));
-        let quotas = cache.list(&quota::watch(), "")?;
-        Ok(Self {
+        Self {
             info,
-            ledger,
+            is_current,
             newest_version: newest_version(wrappers),
             holders,
+            unreserved: ResourceList::new(),
             queue,
-            quotas,
-        })
+            quotas: Vec::new(),
+        }
+    }
+
+    fn read_usage(&mut self, cache: &Cache) -> Result<(), ReadError> {
+        let mut reserved = HashSet::new();
+        for Holder { wrapper, pods } in &mut self.holders {
+            *pods = pods::of_wrapper(cache, wrapper)?;
+            reserved.insert((wrapper.namespace(), wrapper.name()));
+        }
+        for pod in cache.lookup(&pods::watch(), &pods::PLACED, "", "")? {
+            if let Some(member) = &pod.member
+                && !reserved.contains(&(pod.namespace(), member.wrapper.as_str()))
+            {
+                add(&mut self.unreserved, &pod.requests);
+            }
+        }
+        self.quotas = cache.list(&quota::watch(), "")?;
+        Ok(())
     }
 
     pub(super) fn decide(&self, now: Timestamp) -> Plan {
         let choice = self.choose(now);
         let mut plan = Plan::new();
         plan.wake_at = choice.next_round;
+        // A cache that may be stale is good enough to learn that nothing fits.
+        if !self.is_current && !choice.chosen.is_empty() {
+            plan = plan.confirming_live();
+        }
 
         if let Some(info) = self.info.as_ref().filter(|_| !choice.chosen.is_empty()) {
             let chosen = choice
@@ -138,7 +162,7 @@ impl Round {
             );
         }
         let dispatches = choice.chosen.iter().map(|wrapper| {
-            Move::by(NAME, wrapper, now)
+            StatusChange::by_dispatcher(wrapper, now)
                 .setting(queued_condition(
                     QueuedReason::Dispatched,
                     "selected for dispatch",
@@ -161,6 +185,9 @@ impl Round {
     fn choose(&self, now: Timestamp) -> Choice<'_> {
         let mut choice = Choice::default();
         let mut available = self.info.as_ref().map(|info| info.status.capacity.clone());
+        if let Some(available) = &mut available {
+            deduct(available, &self.unreserved);
+        }
         let mut rooms = Rooms::new(&self.quotas);
         for Holder { wrapper, pods } in &self.holders {
             if let Ok(declared) = &wrapper.demand {
@@ -175,38 +202,36 @@ impl Round {
         // Who was passed over with nothing to write, since the totals last moved. A long queue has
         // few different wrappers, and reading each one's amounts would miss the CPU's cache.
         let mut settled = BTreeSet::new();
-        for ((Reverse(priority), ..), likeness, wrapper, demand) in
+        for ((Reverse(priority), ..), demand_hash, wrapper, demand) in
             self.candidates(now, &mut choice)
         {
             let Some(available) = &mut available else {
-                let message = "no capacity is known: create a ClusterInfo".to_owned();
-                choice.pass_over(wrapper, QueuedReason::InsufficientResources, message, now);
+                let why = Explanation {
+                    cause: "no capacity is known: create a ClusterInfo".to_owned(),
+                    available: String::new(),
+                };
+                choice.pass_over(wrapper, QueuedReason::InsufficientResources, &why, now);
                 continue;
             };
             while let Some(holder) = holders.next_if(|holder| holder.wrapper.priority >= priority) {
                 deduct(available, &holder.reservation());
                 settled.clear();
             }
-            if settled.contains(&likeness) {
+            if settled.contains(&demand_hash) {
+                choice.waiting += 1;
                 continue;
             }
-            let lacking: Vec<_> = demand.requests.exceeding(available).collect();
-            if !lacking.is_empty() {
-                let message = format!("the cluster has too little {}", lacking.join(", "));
-                let shown =
-                    choice.pass_over(wrapper, QueuedReason::InsufficientResources, message, now);
-                settled.extend(shown.then_some(likeness));
-                continue;
-            }
-            let over_quota = rooms.short_of(wrapper.namespace(), demand);
-            if !over_quota.is_empty() {
-                let message = format!(
-                    "the namespace's quota has too little {}",
-                    over_quota.join(", ")
-                );
-                let shown =
-                    choice.pass_over(wrapper, QueuedReason::InsufficientQuota, message, now);
-                settled.extend(shown.then_some(likeness));
+            let in_cluster = Shortage::of(&demand.requests, available).explain("the cluster");
+            let obstacle = in_cluster
+                .map(|why| (QueuedReason::InsufficientResources, why))
+                .or_else(|| {
+                    let shortage = rooms.shortage(wrapper.namespace(), demand);
+                    let why = shortage.explain("the namespace's quota")?;
+                    Some((QueuedReason::InsufficientQuota, why))
+                });
+            if let Some((reason, why)) = obstacle {
+                let is_shown = choice.pass_over(wrapper, reason, &why, now);
+                settled.extend(is_shown.then_some(demand_hash));
                 continue;
             }
             if choice.chosen.len() >= BATCH {
@@ -230,7 +255,7 @@ impl Round {
                 Some(end) if now <= end => choice.resume_by(after(end, Duration::from_millis(1))),
                 _ => ready.extend(wrapper.demand.as_ref().ok().map(|demand| {
                     let rank = (Reverse(wrapper.priority), wrapper.created, wrapper.uid());
-                    (rank, wrapper.likeness, wrapper, demand)
+                    (rank, wrapper.demand_hash, wrapper, demand)
                 })),
             }
         }
@@ -243,11 +268,7 @@ impl Holder {
     /// Of each resource, the larger of what is declared and what the bound pods ask for.
     fn reservation(&self) -> ResourceList {
         let mut used = ResourceList::new();
-        for pod in self
-            .pods
-            .iter()
-            .filter(|pod| pod.node.is_some() && pods::has_both_labels(pod))
-        {
+        for pod in self.pods.iter().filter(|pod| pod.node.is_some()) {
             add(&mut used, &pod.requests);
         }
         match &self.wrapper.demand {
@@ -263,19 +284,19 @@ impl<'a> Choice<'a> {
     }
 
     /// Returns whether the wrapper shows that reason already.
-    ///
-    /// Messages hold no amounts, so that a wrapper is not rewritten whenever the capacity moves.
     fn pass_over(
         &mut self,
         wrapper: &'a Seen,
         reason: QueuedReason,
-        message: String,
+        why: &Explanation,
         now: Timestamp,
     ) -> bool {
-        let wanted = queued_condition(reason, message);
+        self.waiting += 1;
+        let wanted = queued_condition(reason, format!("{}{}", why.cause, why.available));
         let shown = wrapper.status.conditions.holding(&wanted.type_);
-        if shown
-            .is_some_and(|shown| shown.reason == wanted.reason && shown.message == wanted.message)
+        if let Some(shown) = shown.filter(|shown| shown.reason == wanted.reason)
+            && (shown.message == wanted.message
+                || (self.waiting > KEPT_CURRENT && shown.message.starts_with(&why.cause)))
         {
             return true;
         }

@@ -3,171 +3,150 @@
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use workload_core::reconcile::{Observed, Plan, ReadError, Reader, Selector};
+use workload_core::kinds::PodPhase;
+use workload_core::reconcile::{Observed, Plan};
 
-use super::objects::Objects;
-use super::{NAME, Severity, fail, startup_deadline};
-use crate::cluster::{PODS, PodPhase, after};
-use crate::v1beta1::keys::NAME_LABEL;
-use crate::v1beta1::pods::{self, Pod};
-use crate::v1beta1::wrapper::{Move, Wrapper};
+use super::failure::{Severity, fail, startup_deadline};
+use super::objects::{ItemObject, ItemObjects};
+use crate::cluster::after;
+use crate::components::Outcome;
+use crate::lineage;
+use crate::v1beta1::pods::Pods;
+use crate::v1beta1::wrapper::{StatusChange, Wrapper};
 use crate::v1beta1::{State, Step};
 
-/// How often to look for the completion of an object whose kind is not watched.
+/// How often to look for the completion of an object that is not watched.
 const POLL: Duration = Duration::from_secs(5);
 
-#[derive(Debug)]
-pub(super) struct Health {
-    counts: Counts,
-    /// Whether the counts come from the API server. No verdict is given on a cache's word: it may
-    /// lack a pod, or still hold those of the last attempt.
-    confirmed: bool,
-    completion: Completion,
-}
-
+/// The wrapper's own pods.
 #[derive(Clone, Copy, Debug, Default)]
 struct Counts {
     running: usize,
     succeeded: usize,
-    other: usize,
+    /// Those that have been deleted and have yet to end.
+    terminating: usize,
+    /// Those that are pending, or whose node does not answer.
+    waiting: usize,
+    failed: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Completion {
     Reached,
+    /// The work is done, but some pods have yet to end.
+    Near,
     Awaited,
-    /// Awaited of an object whose changes trigger no pass.
-    Polled,
 }
 
-impl Health {
-    pub(super) async fn observe(
-        wrapper: &Observed<Wrapper>,
-        objects: &Objects,
-        cluster: &Reader<'_>,
-    ) -> Result<Self, ReadError> {
-        let counts = Counts::of(
-            pods::of_wrapper(cluster, wrapper)?
-                .iter()
-                .map(AsRef::as_ref),
-        );
-        let completion = completion(wrapper, counts, objects, cluster).await?;
-        if completion != Completion::Reached && counts.shortfall(wrapper, cluster.now()).is_none() {
-            return Ok(Self {
-                counts,
-                confirmed: false,
-                completion,
-            });
-        }
-        let labelled = Selector::all().equals(NAME_LABEL, wrapper.name());
-        let counts = Counts::of(
-            cluster
-                .list_live(PODS.gvk(), wrapper.namespace(), &labelled)
-                .await?
-                .iter(),
-        );
-        let completion = self::completion(wrapper, counts, objects, cluster).await?;
-        Ok(Self {
-            counts,
-            confirmed: true,
-            completion,
-        })
+/// A verdict is confirmed live: a cache may lack a pod, or still hold those of the last attempt.
+pub(super) fn judge(
+    wrapper: &Observed<Wrapper>,
+    items: &ItemObjects,
+    pods: &Pods,
+    now: Timestamp,
+) -> Plan {
+    let counts = Counts::of(items, pods);
+    let completion = completion(wrapper, items, counts);
+    if completion == Completion::Reached {
+        let completed = StatusChange::by_runner(wrapper, now).to(State::Succeeded, Step::Idle);
+        return Plan::new().then(completed).confirming_live();
     }
-
-    pub(super) fn decide(&self, wrapper: &Observed<Wrapper>, now: Timestamp) -> Plan {
-        if self.completion == Completion::Reached {
-            return Plan::new().then(Move::by(NAME, wrapper, now).to(State::Succeeded, Step::Idle));
-        }
-        let mut plan = match self.counts.shortfall(wrapper, now) {
-            Some(reason) if self.confirmed => {
-                return fail(wrapper, Severity::Passing, &reason, now);
-            }
-            Some(_) => Plan::new().waking_at(now),
-            None => Plan::new(),
-        };
-        let deadline = startup_deadline(wrapper);
-        if now < deadline && wrapper.scheduling.needed_pods().is_some() {
+    let mut plan = Plan::new();
+    if let Some(needed) = wrapper.scheduling.needed_pods() {
+        let (deadline, found) = (startup_deadline(wrapper), counts.running + counts.succeeded);
+        if now < deadline {
             plan = plan.waking_at(deadline);
+        } else if found < needed && completion == Completion::Awaited {
+            let reason = format!("expected pods {needed} but found pods {found}");
+            return fail(wrapper, Severity::Transient, &reason, now).confirming_live();
         }
-        if self.completion == Completion::Polled {
-            plan = plan.waking_at(after(now, POLL));
-        }
-        plan
     }
+    let is_polled = |item: &ItemObject| !item.is_watched && item.object.presence.owned().is_some();
+    if counts.succeeded > 0 && counts.live() == 0 && items.found.iter().any(is_polled) {
+        plan = plan.waking_at(after(now, POLL));
+    }
+    plan
 }
 
 impl Counts {
-    fn of<'a>(pods: impl Iterator<Item = &'a Observed<Pod>>) -> Self {
+    fn of(items: &ItemObjects, pods: &Pods) -> Self {
+        let members: Vec<_> = pods
+            .iter()
+            .filter_map(|pod| Some((pod, pod.member.as_ref()?)))
+            .collect();
+        let origins: Vec<_> = members
+            .iter()
+            .map(|(pod, member)| (pod.uid(), &member.origin))
+            .collect();
+        let makers = lineage::trace(&items.wrapped(), &origins);
         let mut counts = Self::default();
-        for pod in pods {
-            let is_labelled = pods::has_both_labels(pod);
-            // Older versions of MCAD set only the name label.
-            let may_be_ours = is_labelled || pods::namespace_label(pod).is_none();
+        for ((pod, member), _) in members
+            .iter()
+            .zip(makers)
+            .filter(|(_, maker)| maker.is_some())
+        {
             match pod.phase {
-                PodPhase::Succeeded => counts.succeeded += usize::from(may_be_ours),
-                PodPhase::Running if !pod.is_deleting() => {
-                    counts.running += usize::from(may_be_ours);
-                }
-                _ => counts.other += usize::from(is_labelled),
+                // A pod that is told to stop may exit with 0.
+                PodPhase::Succeeded | PodPhase::Failed if pod.is_deleting() => {}
+                _ if pod.is_deleting() => counts.terminating += 1,
+                PodPhase::Succeeded if !member.is_disrupted => counts.succeeded += 1,
+                PodPhase::Succeeded | PodPhase::Failed => counts.failed += 1,
+                PodPhase::Running => counts.running += 1,
+                PodPhase::Unreported | PodPhase::Pending | PodPhase::Unknown => counts.waiting += 1,
             }
         }
         counts
     }
 
-    fn shortfall(self, wrapper: &Wrapper, now: Timestamp) -> Option<String> {
-        let (needed, found) = (
-            wrapper.scheduling.needed_pods()?,
-            self.running + self.succeeded,
-        );
-        (found < needed && startup_deadline(wrapper) <= now)
-            .then(|| format!("expected pods {needed} but found pods {found}"))
+    fn live(self) -> usize {
+        self.running + self.terminating + self.waiting
     }
 }
 
-async fn completion(
-    wrapper: &Observed<Wrapper>,
-    counts: Counts,
-    objects: &Objects,
-    cluster: &Reader<'_>,
-) -> Result<Completion, ReadError> {
-    if counts.succeeded == 0 || counts.running + counts.other > 0 {
-        return Ok(Completion::Awaited);
-    }
-    let mut by_condition = false;
-    for (position, item) in wrapper.items.iter().enumerate() {
-        let keywords = item.completion_status.to_lowercase();
-        let keywords: Vec<_> = keywords
-            .split(',')
-            .filter(|keyword| !keyword.is_empty())
-            .collect();
-        if keywords.is_empty() {
-            continue;
-        }
-        by_condition = true;
-        let presence = objects.presence(wrapper, position, item, cluster).await?;
-        let Some(object) = presence.owned() else {
-            return Ok(Completion::Awaited);
-        };
-        let mut types = object
-            .true_conditions
-            .iter()
-            .map(|type_| type_.to_lowercase());
-        if !types.any(|type_| keywords.iter().any(|keyword| type_.contains(keyword))) {
-            let is_watched = objects.components.covers(&object.pinned().object.gvk);
-            return Ok(if is_watched {
-                Completion::Awaited
-            } else {
-                Completion::Polled
-            });
-        }
-    }
-    let by_count = wrapper
-        .scheduling
-        .needed_pods()
-        .is_some_and(|needed| counts.succeeded >= needed);
-    Ok(if by_condition || by_count {
-        Completion::Reached
+/// The user's keywords decide if there are any. Otherwise the objects' controllers do, where they
+/// report an outcome, and else the number of pods that have succeeded.
+fn completion(wrapper: &Wrapper, items: &ItemObjects, counts: Counts) -> Completion {
+    let is_done = if let Some(is_matched) = match_keywords(wrapper, items) {
+        is_matched && counts.succeeded > 0 && counts.running + counts.waiting + counts.failed == 0
+    } else if let Some(needed) = wrapper.scheduling.needed_pods() {
+        let makers = items.found.iter().filter(|item| item.object.makes_pods);
+        let outcomes: Vec<_> = makers.map(outcome).collect();
+        let all_in = |allowed: &[Outcome]| outcomes.iter().all(|it| allowed.contains(it));
+        let by_count = counts.succeeded >= needed && counts.live() + counts.failed == 0;
+        (!outcomes.is_empty() && all_in(&[Outcome::Succeeded]))
+            || (by_count && all_in(&[Outcome::Succeeded, Outcome::Unreported]))
     } else {
-        Completion::Awaited
-    })
+        false
+    };
+    match (is_done, counts.live()) {
+        (true, 0) => Completion::Reached,
+        (true, _) => Completion::Near,
+        (false, _) => Completion::Awaited,
+    }
+}
+
+fn outcome(item: &ItemObject) -> Outcome {
+    let object = item.object.presence.owned().filter(|it| !it.is_deleting());
+    object.map_or(Outcome::Unreported, Outcome::of)
+}
+
+/// Whether each item with a `completionstatus` has such a condition; `None` if no item has one.
+fn match_keywords(wrapper: &Wrapper, items: &ItemObjects) -> Option<bool> {
+    let matches = wrapper
+        .items
+        .iter()
+        .enumerate()
+        .filter_map(|(position, item)| {
+            let keywords = item.completion_status.to_lowercase();
+            let keywords: Vec<_> = keywords.split(',').filter(|it| !it.is_empty()).collect();
+            let found = items.found.iter().find(|item| item.position == position);
+            let object = found.and_then(|item| item.object.presence.owned());
+            let mut types = object
+                .into_iter()
+                .flat_map(|it| it.true_conditions())
+                .map(str::to_lowercase);
+            (!keywords.is_empty())
+                .then(|| types.any(|type_| keywords.iter().any(|it| type_.contains(it))))
+        });
+    matches.reduce(|all, one| all && one)
 }

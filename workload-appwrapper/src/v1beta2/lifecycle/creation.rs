@@ -4,36 +4,23 @@ use std::time::Duration;
 
 use serde_json::Value;
 use workload_core::admission::FieldError;
-use workload_core::kueue::{self, keys::QUEUE_NAME};
-use workload_core::object::{Condition, ConditionStatus, Gvk, ObjectRef};
+use workload_core::kueue::keys::QUEUE_NAME;
+use workload_core::object::{Condition, ConditionStatus};
 use workload_core::reconcile::{FailedWrite, Plan, Write};
-use workload_core::resources::PodRequests;
 
+use super::placement::place;
 use super::progress::{Progress, Retry};
-use super::removal::DELETED;
+use super::snapshot::{address, is_attempted, is_created};
 use crate::cluster::after;
-use crate::components::{Presence, is_hopeless};
+use crate::components::{Presence, is_permanent};
 use crate::template::Template;
 use crate::v1beta2::ConditionType::ResourcesDeployed;
 use crate::v1beta2::pod_sets::within;
 use crate::v1beta2::validation::component_errors;
-use crate::v1beta2::{Component, ComponentStatus, Config, Phase, PodSet, PodSetInfo, keys};
+use crate::v1beta2::{Component, Phase, PodSet, keys};
 
 const RETRY: Duration = Duration::from_secs(1);
 const ERRORED: &str = "ComponentCreationErrored";
-
-/// The object that this attempt has tried to create, if it has. Even a creation that was reported
-/// as failed may have happened.
-pub(super) fn attempted(status: &ComponentStatus, namespace: &str) -> Option<ObjectRef> {
-    let condition = status.conditions.get(ResourcesDeployed.as_str())?;
-    let gvk = Gvk::new(&status.api_version, &status.kind);
-    (condition.reason != DELETED && !status.name.is_empty())
-        .then(|| ObjectRef::namespaced(gvk, namespace, &status.name))
-}
-
-pub(super) fn is_created(status: &ComponentStatus) -> bool {
-    status.conditions.is_true(ResourcesDeployed.as_str())
-}
 
 impl Progress<'_> {
     pub(super) fn create_components(&mut self) {
@@ -53,7 +40,7 @@ impl Progress<'_> {
         for (position, write) in &missing {
             let object = write.object();
             if let Some(status) = self.status.component_status.get_mut(*position)
-                && attempted(status, namespace).as_ref() != Some(&object)
+                && !(is_attempted(status) && address(status, namespace) == object)
             {
                 object.gvk.api_version().clone_into(&mut status.api_version);
                 object.gvk.kind().clone_into(&mut status.kind);
@@ -95,10 +82,10 @@ impl Progress<'_> {
 
         let mut missing = Vec::new();
         for (position, (component, status)) in components.iter().zip(recorded).enumerate() {
-            match self.seen.components.get(position) {
+            match self.seen.components.get(position).map(|it| &it.presence) {
                 _ if is_created(status) => {}
                 Some(Presence::Owned(_)) => self.mark_created(position),
-                Some(Presence::Foreign) => {
+                Some(Presence::Foreign(_)) => {
                     let problem = format!(
                         "{} {} exists and is not this AppWrapper's",
                         status.kind, status.name
@@ -125,7 +112,7 @@ impl Progress<'_> {
         component: &Component,
         pod_sets: &[PodSet],
     ) -> Result<Value, FieldError> {
-        let (wrapper, config) = (&self.seen.wrapper, &self.reconciler.config);
+        let (wrapper, config) = (&self.seen.wrapper, self.config);
         let template = Template::parse(&component.template, "template", wrapper.namespace())?;
         if let Some(Some(obstacle)) = self.seen.obstacles.get(position) {
             self.mark(position, false, ERRORED, obstacle);
@@ -144,10 +131,9 @@ impl Progress<'_> {
                 .get(index)
                 .cloned()
                 .unwrap_or_default();
-            path.get_mut(&mut object)
-                .map_err(kueue::JobError::from)
-                .and_then(|template| place(template, info, wrapper.name(), config))
-                .map_err(|error| FieldError::invalid(&pod_set.path, error))?;
+            let invalid = |error: &dyn std::error::Error| FieldError::invalid(&pod_set.path, error);
+            let template = path.get_mut(&mut object).map_err(|error| invalid(&error))?;
+            place(template, info, wrapper.name(), config).map_err(|error| invalid(&error))?;
         }
         Ok(object)
     }
@@ -161,7 +147,7 @@ impl Progress<'_> {
             self.mark(position, false, ERRORED, &failed.error.message);
         }
         let allowance = self.settings.tolerance.admission_grace_period;
-        if is_hopeless(failed.error.kind) {
+        if is_permanent(failed.error.kind) {
             self.fail(Retry::Never, "CreateFailed", &message);
         } else if self.has_passed(allowance, self.since(ResourcesDeployed)) {
             self.fail(Retry::Counted, "CreateFailed", &message);
@@ -186,44 +172,4 @@ impl Progress<'_> {
             status.conditions.set(condition, self.now);
         }
     }
-}
-
-/// Adds to a pod template what admission assigned, the wrapper's label and the operator's rules.
-fn place(
-    template: &mut Value,
-    info: PodSetInfo,
-    wrapper: &str,
-    config: &Config,
-) -> Result<(), kueue::JobError> {
-    let mut additions = kueue::PodSetInfo::default();
-    additions.annotations = info.annotations;
-    additions.labels = info.labels;
-    additions
-        .labels
-        .insert(keys::OWNER_LABEL.to_owned(), wrapper.to_owned());
-    additions.node_selector = info.node_selector;
-    additions.tolerations = info.tolerations;
-    additions.scheduling_gates = info.scheduling_gates;
-    additions.merge_into(template)?;
-
-    let Some(spec) = template.get_mut("spec") else {
-        return Ok(());
-    };
-    let scheduled = spec
-        .get("schedulerName")
-        .and_then(Value::as_str)
-        .is_some_and(|name| !name.is_empty());
-    if let (false, Some(name), Some(fields)) =
-        (scheduled, &config.scheduler_name, spec.as_object_mut())
-    {
-        fields.insert("schedulerName".to_owned(), name.as_str().into());
-    }
-    let PodRequests(requests) =
-        PodRequests::from_spec(spec).map_err(|e| kueue::JobError::Template(e.to_string()))?;
-    for rule in &config.node_health {
-        if requests.amount(&rule.resource).is_positive() {
-            rule.steer(spec)?;
-        }
-    }
-    Ok(())
 }

@@ -3,152 +3,89 @@
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use workload_core::object::{Gvk, MetaExt};
-use workload_core::reconcile::Observed;
+use workload_core::object::Condition;
 
-use super::Unconfirmed;
+use super::census::Census;
 use super::progress::{Progress, Retry};
-use super::views::Pod;
-use crate::cluster::{PodPhase, after};
+use crate::cluster::after;
+use crate::components::Outcome;
+use crate::expiry::time_to_live;
 use crate::v1beta2::ConditionType::{PodsReady, QuotaReserved, ResourcesDeployed, Unhealthy};
-use crate::v1beta2::Phase;
+use crate::v1beta2::{ComponentStatus, Phase};
 
-const JOB: Gvk = Gvk::from_static("batch/v1", "Job");
-const PYTORCH_JOB: Gvk = Gvk::from_static("kubeflow.org/v1", "PyTorchJob");
 /// How often objects of a kind that is not watched are looked at.
 const POLL: Duration = Duration::from_mins(1);
+/// The condition of a component whose work is done, and which may therefore be deleted.
+const SUCCEEDED: &str = "Succeeded";
 
-/// The pods that still matter: a Job that is complete has no more to show, even if some failed.
-#[derive(Default)]
-struct Census<'a> {
-    expected: i64,
-    pending: i64,
-    running: i64,
-    succeeded: i64,
-    failed: Vec<&'a Pod>,
-    /// Whether a Job is incomplete, as between two waves of pods.
-    job_unfinished: bool,
-}
-
-impl Census<'_> {
-    fn has_succeeded(&self) -> bool {
-        let active = self.pending + self.running > 0 || self.job_unfinished;
-        !active && self.failed.is_empty() && self.succeeded >= self.expected
+impl Progress<'_> {
+    pub(super) fn judge_health(&mut self) {
+        match self.record_outcomes() {
+            Ok(outcomes) => self.judge_outcomes(&outcomes),
+            Err(message) => self.fail(Retry::Never, "MissingComponent", &message),
+        }
+        if self.status.phase != Phase::Running {
+            self.confirm_live();
+        } else if self.seen.needs_polling {
+            self.wake_at(after(self.now, POLL));
+        }
     }
-}
 
-impl<'a> Progress<'a> {
-    pub(super) fn judge_health(&mut self) -> Result<(), Unconfirmed> {
-        let census = self.census();
-        if let Some((retry, reason, message)) = self.component_fault(&census) {
-            self.fail(retry, reason, &message);
+    /// How far each component has got, or which was deleted before it had succeeded.
+    fn record_outcomes(&mut self) -> Result<Vec<Outcome>, String> {
+        let seen = self.seen;
+        let mut outcomes = Vec::new();
+        let statuses = self.status.component_status.iter_mut();
+        for (position, (status, object)) in statuses.zip(&seen.components).enumerate() {
+            let component = seen.wrapper.spec.components.get(position);
+            let may_expire = component.is_some_and(|it| time_to_live(&it.template).is_some());
+            let outcome = match object.presence.owned() {
+                Some(object) if !object.is_deleting() => Outcome::of(object),
+                // Otherwise its pods may have exited with 0 because it was deleted.
+                Some(object) if may_expire && Outcome::of(object) == Outcome::Succeeded => {
+                    Outcome::Succeeded
+                }
+                _ if has_succeeded(status) => Outcome::Succeeded,
+                _ => return Err(format!("{} {} has been deleted", status.kind, status.name)),
+            };
+            if outcome != Outcome::Succeeded || !has_succeeded(status) {
+                status.conditions.retain(|it| it.type_ != SUCCEEDED);
+            }
+            if outcome == Outcome::Succeeded {
+                let succeeded = Condition::new(SUCCEEDED, true, "ComponentSucceeded", "");
+                status.conditions.set(succeeded, self.now);
+            }
+            outcomes.push(outcome);
+        }
+        Ok(outcomes)
+    }
+
+    fn judge_outcomes(&mut self, outcomes: &[Outcome]) {
+        let census = Census::of(self.seen, outcomes);
+        let mut components = self.status.component_status.iter().zip(outcomes);
+        if let Some((status, _)) = components.find(|(_, outcome)| **outcome == Outcome::Failed) {
+            let message = format!("{} {} has failed", status.kind, status.name);
+            self.fail(self.retry_after(&census), "FailedComponent", &message);
         } else if census.has_succeeded() {
             self.set(QuotaReserved, false, "Succeeded", "The pods have succeeded");
-            self.set(
-                ResourcesDeployed,
-                true,
-                "Succeeded",
-                "The objects are kept for a while",
-            );
+            let message = "The objects are kept for a while";
+            self.set(ResourcesDeployed, true, "Succeeded", message);
             self.clear(Unhealthy, "Succeeded");
             self.status.phase = Phase::Succeeded;
         } else if let Some(first) = census.failed.first() {
-            let message = format!(
-                "Pod {} has failed",
-                first.metadata.name.as_deref().unwrap_or_default()
-            );
+            let message = format!("Pod {} has failed", first.name());
             self.set(Unhealthy, true, "FoundFailedPods", &message);
-            if self.has_passed(
-                self.settings.tolerance.failure_grace_period,
-                self.since(Unhealthy),
-            ) {
+            let grace_period = self.settings.tolerance.failure_grace_period;
+            if self.has_passed(grace_period, self.since(Unhealthy)) {
                 self.fail(self.retry_after(&census), "FoundFailedPods", &message);
             }
-        } else if let Some(node) = &self.seen.unhealthy_node {
+        } else if let Some(node) = census.unhealthy_node {
             let message = format!("Node {node} is unhealthy, and its pods have to leave");
             self.fail(Retry::Free, "AutopilotNoExecute", &message);
         } else {
             self.clear(Unhealthy, "FoundNoFailedPods");
             self.judge_readiness(&census);
         }
-
-        if self.status.phase != Phase::Running {
-            return self.seen.confirmed();
-        }
-        let mut objects = self
-            .seen
-            .components
-            .iter()
-            .filter_map(|presence| presence.owned());
-        if objects.any(|object| {
-            !self
-                .reconciler
-                .components
-                .covers(&object.pinned().object.gvk)
-        }) {
-            self.wake_at(after(self.now, POLL));
-        }
-        Ok(())
-    }
-
-    fn census(&self) -> Census<'a> {
-        let seen = self.seen;
-        let mut census = Census::default();
-        let mut complete_jobs = Vec::new();
-        for (status, presence) in self.status.component_status.iter().zip(&seen.components) {
-            match presence
-                .owned()
-                .filter(|object| object.pinned().object.gvk == JOB)
-            {
-                Some(job) if job.true_conditions.iter().any(|type_| type_ == "Complete") => {
-                    complete_jobs.push(job.uid());
-                }
-                job => {
-                    census.job_unfinished |= job.is_some();
-                    census.expected += status
-                        .pod_sets
-                        .iter()
-                        .map(|set| i64::from(set.count()))
-                        .sum::<i64>();
-                }
-            }
-        }
-        for pod in &seen.pods {
-            match pod.status.phase {
-                _ if complete_jobs
-                    .iter()
-                    .any(|job| pod.metadata.is_controlled_by(job)) => {}
-                PodPhase::Pending => census.pending += 1,
-                PodPhase::Running => census.running += i64::from(pod.is_running()),
-                PodPhase::Succeeded => census.succeeded += 1,
-                PodPhase::Failed => census.failed.push(pod),
-                PodPhase::Unknown => {}
-            }
-        }
-        census
-    }
-
-    fn component_fault(&self, census: &Census<'_>) -> Option<(Retry, &'static str, String)> {
-        let mut components = self
-            .status
-            .component_status
-            .iter()
-            .zip(&self.seen.components);
-        let missing = components
-            .clone()
-            .find(|(_, presence)| presence.owned().is_none_or(Observed::is_deleting));
-        if let Some((status, _)) = missing {
-            let message = format!("{} {} has been deleted", status.kind, status.name);
-            return Some((Retry::Never, "MissingComponent", message));
-        }
-        let (status, _) = components.find(|(_, presence)| {
-            presence.owned().is_some_and(|object| {
-                [JOB, PYTORCH_JOB].contains(&object.pinned().object.gvk)
-                    && object.true_conditions.iter().any(|type_| type_ == "Failed")
-            })
-        })?;
-        let message = format!("{} {} has failed", status.kind, status.name);
-        Some((self.retry_after(census), "FailedComponent", message))
     }
 
     fn retry_after(&self, census: &Census<'_>) -> Retry {
@@ -169,9 +106,12 @@ impl<'a> Progress<'a> {
             ..
         } = *census;
         if running + succeeded >= expected {
-            return self.set(PodsReady, true, "SufficientPodsReady", "");
+            return self.set(PodsReady, true, "SufficientPodsReady", &census.summary());
         }
-        self.clear(PodsReady, "InsufficientPodsReady");
+        if self.status.is(PodsReady) {
+            let message = format!("{pending} pods pending; {}", census.summary());
+            self.set(PodsReady, false, "InsufficientPodsReady", &message);
+        }
         let tolerance = &self.settings.tolerance;
         let allowance = if pending + running + succeeded >= expected {
             tolerance.warmup_grace_period
@@ -197,4 +137,11 @@ impl<'a> Progress<'a> {
                 Ord::max,
             )
     }
+}
+
+/// Whether the object of this attempt was seen to succeed. Go's controller would leave the condition
+/// of an earlier attempt in place.
+fn has_succeeded(status: &ComponentStatus) -> bool {
+    let since = |type_| status.conditions.holding(type_).and_then(Condition::since);
+    since(SUCCEEDED).is_some_and(|time| since(ResourcesDeployed.as_str()) <= Some(time))
 }

@@ -1,92 +1,78 @@
 //! What is done in each phase, and which phase comes next.
 
+use workload_core::kueue::keys::QUEUE_NAME;
 use workload_core::object::MetaExt;
 use workload_core::reconcile::Plan;
 
-use super::Unconfirmed;
 use super::progress::{Progress, Retry};
 use crate::cluster::set_finalizers;
+use crate::teardown::is_orphaning;
 use crate::v1beta2::ConditionType::{
     DeletingResources, PodsReady, QuotaReserved, ResourcesDeployed, Unhealthy,
 };
-use crate::v1beta2::{ComponentStatus, Phase, keys};
+use crate::v1beta2::validation::refusals;
+use crate::v1beta2::{Phase, keys};
 
 const DELETION_PAUSED: &str = "DeletionPaused";
 
 impl Progress<'_> {
     /// The plan for this wrapper, which changes its phase at most once.
-    pub(super) fn advance(mut self) -> Result<Plan, Unconfirmed> {
+    pub(super) fn advance(mut self) -> Plan {
         let wrapper = &self.seen.wrapper;
         match wrapper.status.phase {
-            _ if wrapper.is_deleting() => self.terminating()?,
+            _ if wrapper.is_deleting() => self.terminating(),
             Phase::Resuming | Phase::Running | Phase::Resetting if wrapper.spec.suspend => {
+                let message = format!("Suspended while {}", wrapper.status.phase);
+                self.announce(Phase::Suspending.as_str(), message);
                 self.status.phase = Phase::Suspending;
             }
             Phase::Empty => self.arrived(),
             Phase::Suspended => self.suspended(),
             Phase::Resuming => self.create_components(),
-            Phase::Running => self.judge_health()?,
-            Phase::Suspending => self.suspending()?,
-            Phase::Resetting => self.resetting()?,
-            Phase::Failed => self.failed()?,
-            Phase::Succeeded => self.succeeded()?,
+            Phase::Running => self.judge_health(),
+            Phase::Suspending => self.suspending(),
+            Phase::Resetting => self.resetting(),
+            Phase::Failed => self.failed(),
+            Phase::Succeeded => self.succeeded(),
             Phase::Terminating | Phase::Other(_) => {}
         }
-        Ok(self.finish())
+        self.finish()
     }
 
     fn arrived(&mut self) {
-        for warning in self
-            .seen
-            .wrapper
-            .warnings(&self.reconciler.config.tolerance)
-        {
+        for warning in self.seen.wrapper.warnings(&self.config.tolerance) {
             self.warn("Misconfigured", &warning);
         }
-        if self.record_pod_sets() {
-            self.status.phase = Phase::Suspended;
-        }
-    }
-
-    /// Gives each component an entry in the status, or fails the wrapper and returns false.
-    fn record_pod_sets(&mut self) -> bool {
         let wrapper = &self.seen.wrapper;
-        if self.status.component_status.len() == wrapper.spec.components.len() {
-            return true;
-        }
-        match wrapper.component_pod_sets() {
-            Ok(pod_sets) => {
-                let entries = pod_sets.into_iter().map(|pod_sets| ComponentStatus {
-                    pod_sets: pod_sets.into_owned(),
-                    ..ComponentStatus::default()
-                });
-                self.status.component_status = entries.collect();
-                true
-            }
-            Err(error) => {
-                self.fail(Retry::Never, "CreateFailed", &error.to_string());
-                false
-            }
+        // There may be no webhook.
+        let refusal = wrapper
+            .metadata
+            .label(QUEUE_NAME)
+            .and(refusals(wrapper).into_iter().next());
+        if let Some(refusal) = refusal {
+            self.fail(Retry::Never, "CreateFailed", &refusal.to_string());
+        } else if self.record_pod_sets() {
+            self.status.phase = Phase::Suspended;
         }
     }
 
     fn suspended(&mut self) {
         let metadata = &self.seen.wrapper.metadata;
-        if self.seen.wrapper.spec.suspend {
+        if self.seen.wrapper.spec.suspend || !self.has_pod_sets() {
+            // Another controller may have counted them otherwise. Nothing runs on that count now.
+            self.record_pod_sets();
             return;
         }
         if !metadata.has_finalizer(keys::FINALIZER) {
             self.set_finalizers(&[metadata.finalizers(), &[keys::FINALIZER.to_owned()]].concat());
         }
-        if self.record_pod_sets() {
-            self.set(
-                QuotaReserved,
-                true,
-                "Resuming",
-                "The AppWrapper is not suspended",
-            );
-            self.begin_attempt();
-        }
+        self.set(
+            QuotaReserved,
+            true,
+            "Resuming",
+            "The AppWrapper is not suspended",
+        );
+        self.begin_attempt();
     }
 
     /// Clearing `Unhealthy` gives the next failure a time, and so a pause, of its own.
@@ -97,31 +83,29 @@ impl Progress<'_> {
         self.status.phase = Phase::Resuming;
     }
 
-    fn suspending(&mut self) -> Result<(), Unconfirmed> {
-        if self.remove_components("Suspended")? {
+    fn suspending(&mut self) {
+        if self.remove_components("Suspended") {
             self.set(QuotaReserved, false, "Suspended", "");
             self.clear(PodsReady, "Suspended");
             self.clear(Unhealthy, "Suspended");
             self.status.phase = Phase::Suspended;
         }
-        Ok(())
     }
 
-    fn resetting(&mut self) -> Result<(), Unconfirmed> {
+    fn resetting(&mut self) {
         self.clear(PodsReady, "Resetting");
         // The end of the removal is stored first, so that the next attempt's clock starts anew.
         if self.status.is(ResourcesDeployed) {
-            self.remove_components("Resetting")?;
+            self.remove_components("Resetting");
         } else if self.has_passed(
             self.settings.tolerance.retry_pause_period,
             self.since(Unhealthy),
         ) {
             self.begin_attempt();
         }
-        Ok(())
     }
 
-    fn failed(&mut self) -> Result<(), Unconfirmed> {
+    fn failed(&mut self) {
         let hold = self.settings.tolerance.deletion_on_failure_grace_period;
         let untouched = self.status.is(ResourcesDeployed) && !self.status.is(DeletingResources);
         if untouched && !hold.is_zero() && !self.seen.wrapper.spec.suspend {
@@ -136,39 +120,41 @@ impl Progress<'_> {
                 "The objects are kept for debugging",
             );
             if !self.has_passed(hold, self.since(DeletingResources)) {
-                return Ok(());
+                return;
             }
         }
-        if self.remove_components("Failed")? {
+        if self.remove_components("Failed") {
             self.clear(PodsReady, "Failed");
             self.set(QuotaReserved, false, "Failed", "");
         }
-        Ok(())
     }
 
-    fn succeeded(&mut self) -> Result<(), Unconfirmed> {
+    fn succeeded(&mut self) {
         let ttl = self.settings.tolerance.success_ttl;
-        if self.status.is(ResourcesDeployed) && self.has_passed(ttl, self.since(QuotaReserved)) {
-            self.remove_components("Succeeded")?;
+        if !self.status.is(ResourcesDeployed) {
+            return;
         }
-        Ok(())
+        if self.has_passed(ttl, self.since(QuotaReserved)) {
+            self.remove_components("Succeeded");
+        } else {
+            self.remove_expired_components();
+        }
     }
 
-    fn terminating(&mut self) -> Result<(), Unconfirmed> {
+    fn terminating(&mut self) {
         let metadata = &self.seen.wrapper.metadata;
-        if !metadata.has_finalizer(keys::FINALIZER) {
-            return Ok(());
+        if !metadata.has_finalizer(keys::FINALIZER) || is_orphaning(metadata.finalizers()) {
+            return;
         }
         if self.status.is(ResourcesDeployed) {
             self.status.phase = Phase::Terminating;
         }
-        if self.remove_components("Terminating")? {
+        if self.remove_components("Terminating") {
             self.clear(QuotaReserved, "Terminating");
             let mut finalizers = metadata.finalizers().to_vec();
             finalizers.retain(|finalizer| finalizer != keys::FINALIZER);
             self.set_finalizers(&finalizers);
         }
-        Ok(())
     }
 
     fn set_finalizers(&mut self, finalizers: &[String]) {

@@ -7,13 +7,13 @@ use serde_json::json;
 use workload_core::object::{Condition, merge_patch};
 use workload_core::reconcile::{Event, Plan, Write};
 
-use super::{LifecycleReconciler, Snapshot};
+use super::snapshot::Snapshot;
 use crate::cluster::after;
 use crate::v1beta2::settings::Settings;
-use crate::v1beta2::{AppWrapperStatus, ConditionType, Phase};
+use crate::v1beta2::{AppWrapperStatus, ConditionType, Config, Phase};
 
 pub(super) struct Progress<'a> {
-    pub(super) reconciler: &'a LifecycleReconciler,
+    pub(super) config: &'a Config,
     pub(super) seen: &'a Snapshot,
     pub(super) settings: Settings,
     pub(super) now: Timestamp,
@@ -21,7 +21,7 @@ pub(super) struct Progress<'a> {
     /// The status once the plan so far has been carried out, if the plan changes it.
     saved: Option<AppWrapperStatus>,
     /// Events about the edits that are not yet saved.
-    news: Vec<Event>,
+    events: Vec<Event>,
     plan: Plan,
 }
 
@@ -36,19 +36,15 @@ pub(super) enum Retry {
 }
 
 impl<'a> Progress<'a> {
-    pub(super) fn new(
-        reconciler: &'a LifecycleReconciler,
-        seen: &'a Snapshot,
-        now: Timestamp,
-    ) -> Self {
+    pub(super) fn new(config: &'a Config, seen: &'a Snapshot, now: Timestamp) -> Self {
         Self {
-            reconciler,
+            config,
             seen,
-            settings: Settings::new(&reconciler.config.tolerance, &seen.wrapper.metadata),
+            settings: Settings::new(&config.tolerance, &seen.wrapper.metadata),
             now,
             status: seen.wrapper.status.clone(),
             saved: None,
-            news: Vec::new(),
+            events: Vec::new(),
             plan: Plan::new(),
         }
     }
@@ -86,15 +82,30 @@ impl<'a> Progress<'a> {
         self.plan = std::mem::take(&mut self.plan).waking_at(time);
     }
 
+    /// Keeps a step that cannot be undone from being taken on a stale cache.
+    pub(super) fn confirm_live(&mut self) {
+        self.plan = std::mem::take(&mut self.plan).confirming_live();
+    }
+
     pub(super) fn warn(&mut self, reason: &str, message: &str) {
-        self.news
+        self.events
             .push(Event::warning(self.seen.wrapper.pinned(), reason, message));
+    }
+
+    pub(super) fn announce(&mut self, reason: &str, message: String) {
+        self.events
+            .push(Event::normal(self.seen.wrapper.pinned(), reason, message));
     }
 
     /// Ends this attempt, and starts another if that is allowed.
     pub(super) fn fail(&mut self, retry: Retry, reason: &str, message: &str) {
         self.set(ConditionType::Unhealthy, true, reason, message);
         self.warn(reason, message);
+        // Alerts that were written for Go's controller look for this one.
+        self.announce(
+            ConditionType::Unhealthy.as_str(),
+            format!("{reason}: {message}"),
+        );
         if retry != Retry::Never
             && self.status.resetting_count < self.settings.tolerance.retry_limit
         {
@@ -115,7 +126,7 @@ impl<'a> Progress<'a> {
                 .extend(patch.map(|patch| Write::patch_status(wrapper.pinned(), patch)));
             self.saved = Some(self.status.clone());
         }
-        self.plan.extend(self.news.drain(..));
+        self.plan.extend(self.events.drain(..));
         self.plan = std::mem::take(&mut self.plan).and(next);
     }
 

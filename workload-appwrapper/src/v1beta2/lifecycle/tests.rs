@@ -1,89 +1,194 @@
 use serde_json::{Value, json};
-use workload_core::reconcile::Write;
+use workload_core::reconcile::Reconciler;
 
-use super::*;
-use crate::v1beta2::fixtures::job;
+use super::LifecycleReconciler;
+use super::snapshot::{Snapshot, address};
+use crate::components::Presence;
+use crate::fixtures::{Edit, at, observed, outline, stored};
+use crate::lineage::Wrapped;
+use crate::v1beta2::{AppWrapper, fixtures, keys};
 
-/// A running wrapper of a Job of two pods, with neither the Job nor its pods in sight.
-fn running() -> Snapshot {
-    running_with_job_made("1970-01-01T00:00:00Z")
+/// A new wrapper of a Job of two pods.
+fn new_wrapper() -> Value {
+    stored(AppWrapper::GVK.api_version(), "AppWrapper", "train").with(
+        "spec.components",
+        json!([{"template": fixtures::job("a", 2)}]),
+    )
 }
 
-fn running_with_job_made(time: &str) -> Snapshot {
-    let deployed = json!([{"type": "ResourcesDeployed", "status": "True", "lastTransitionTime": "1970-01-01T00:00:00Z"}]);
-    let made = json!([{"type": "ResourcesDeployed", "status": "True", "lastTransitionTime": time}]);
+/// That wrapper in a phase in which it has a Job, made at the second `made`.
+fn deployed_at(phase: &str, made: i64) -> Value {
+    let created = json!({"type": "ResourcesDeployed", "status": "True", "lastTransitionTime": at(made).to_string()});
     let component = json!({
-        "apiVersion": "batch/v1", "kind": "Job", "name": "a", "conditions": made,
+        "apiVersion": "batch/v1", "kind": "Job", "name": "a", "conditions": [created],
         "podSets": [{"path": "template.spec.template", "replicas": 2}],
     });
-    let wrapper = json!({
-        "apiVersion": AppWrapper::GVK.api_version(), "kind": "AppWrapper", "metadata": {"name": "train", "uid": "u"},
-        "spec": {"components": [{"template": job("a", 2)}]},
-        "status": {"phase": "Running", "conditions": deployed, "componentStatus": [component]},
-    });
-    Snapshot {
-        components: vec![Presence::Absent],
-        ..Snapshot::of(Arc::new(Observed::from_json(&wrapper).unwrap()))
-    }
+    new_wrapper()
+        .with("metadata.finalizers", json!([keys::FINALIZER]))
+        .with(
+            "status",
+            json!({"phase": phase, "componentStatus": [component]}),
+        )
+        .holding("QuotaReserved")
+        .holding("ResourcesDeployed")
 }
 
-fn status_patches(seen: Snapshot) -> Vec<Value> {
-    let plan = LifecycleReconciler::default()
-        .decide(&Some(seen), Timestamp::UNIX_EPOCH)
-        .unwrap();
-    plan.writes()
-        .map(Write::body)
-        .map(|body| body["status"].clone())
-        .collect()
+fn deployed(phase: &str) -> Value {
+    deployed_at(phase, 0)
+}
+
+fn job() -> Value {
+    stored("batch/v1", "Job", "a").controlled_by(&new_wrapper())
+}
+
+fn pod(name: &str, phase: &str) -> Value {
+    stored("v1", "Pod", name)
+        .controlled_by(&job())
+        .with("status.phase", phase)
+}
+
+fn decide(wrapper: &Value, job: Option<Value>, pods: &[Value], second: i64) -> String {
+    let mut seen = Snapshot::of(observed(wrapper));
+    let presence = match job {
+        None => Presence::Absent,
+        Some(job) if job["metadata"]["ownerReferences"].is_null() => {
+            Presence::Foreign(observed(&job))
+        }
+        Some(job) => Presence::Owned(observed(&job)),
+    };
+    let status = seen.wrapper.status.component_status.first();
+    seen.components = Vec::from_iter(status.map(|status| Wrapped {
+        address: address(status, "team"),
+        presence,
+        makes_pods: true,
+    }));
+    seen.pods = pods.iter().map(observed).collect();
+    let plan = LifecycleReconciler::default().decide(&Some(seen), at(second));
+    outline(&plan.unwrap(), &["phase"])
 }
 
 #[test]
-fn a_component_is_missing_only_on_the_word_of_the_api_server() {
-    assert_eq!(status_patches(running()), [] as [Value; 0]);
-    assert_eq!(
-        status_patches(Snapshot {
-            live: true,
-            ..running()
-        })[0]["phase"],
-        "Failed"
-    );
+fn a_wrapper_gets_to_running() {
+    let recorded = json!([{"name": "", "kind": "", "apiVersion": "", "podSets": [{"path": "template.spec.template", "replicas": 2}]}]);
+    let in_phase = |phase| {
+        new_wrapper().with(
+            "status",
+            json!({"phase": phase, "componentStatus": recorded}),
+        )
+    };
+    let resuming = in_phase("Resuming").holding("ResourcesDeployed");
+    let other = stored("batch/v1", "Job", "a");
+    for (wrapper, job, expected) in [
+        (new_wrapper(), None, "status Suspended"),
+        (
+            in_phase("Suspended"),
+            None,
+            "patch AppWrapper, status Resuming",
+        ),
+        (resuming.clone(), None, "status, create Job, status Running"),
+        (resuming.clone(), Some(job()), "status Running"),
+        (resuming.clone(), Some(other), "status Failed"),
+        (
+            resuming.with("spec.suspend", true),
+            None,
+            "status Suspending",
+        ),
+    ] {
+        assert_eq!(decide(&wrapper, job, &[], 0), expected, "{wrapper}");
+    }
+}
+
+#[test]
+fn a_running_wrapper_is_judged_and_each_verdict_is_confirmed() {
+    let both = |phase| vec![pod("0", phase), pod("1", phase)];
+    let (complete, failed) = (job().holding("Complete"), job().holding("Failed"));
+    let one_leaving = vec![pod("0", "Running"), pod("1", "Running").deleted()];
+    let one_unrelated = vec![
+        pod("0", "Running"),
+        pod("1", "Running").with("metadata.ownerReferences", json!([])),
+    ];
+    let namesake = job().with("metadata.uid", "earlier");
+    let of_namesake = both("Running")
+        .into_iter()
+        .map(|pod| pod.controlled_by(&namesake));
+    for (job, pods, second, expected) in [
+        (Some(job()), vec![], 59, "wake 60"),
+        (Some(job()), vec![], 60, "status Resetting, confirm"),
+        (Some(job()), both("Pending"), 60, "wake 300"),
+        (Some(job()), both("Running"), 0, "status"),
+        (Some(job()), one_leaving.clone(), 0, "wake 60"),
+        (Some(job()), one_unrelated, 0, "wake 60"),
+        (Some(job()), of_namesake.collect(), 0, "wake 60"),
+        (Some(job()), both("Failed"), 10, "status, wake 70"),
+        (Some(job()), both("Succeeded"), 0, "status"),
+        (
+            Some(complete.clone()),
+            vec![],
+            0,
+            "status Succeeded, confirm",
+        ),
+        (Some(complete.clone()), one_leaving, 0, "status"),
+        (
+            Some(complete.deleted()),
+            vec![],
+            0,
+            "status Failed, confirm",
+        ),
+        (Some(failed), vec![], 0, "status Resetting, confirm"),
+        (None, vec![], 0, "status Failed, confirm"),
+    ] {
+        let found = decide(&deployed("Running"), job.clone(), &pods, second);
+        assert_eq!(found, expected, "{job:?} with {pods:?}");
+    }
 }
 
 #[test]
 fn the_admission_period_of_pods_starts_when_their_job_exists() {
-    let job = Arc::new(Observed::from_json(&job("a", 2)).unwrap());
-    let seen = Snapshot {
-        components: vec![Presence::Owned(job)],
-        live: true,
-        ..running_with_job_made("1970-01-01T00:05:00Z")
-    };
-    let plan = LifecycleReconciler::default().decide(&Some(seen), Timestamp::constant(301, 0));
     assert_eq!(
-        plan.unwrap(),
-        Plan::new().waking_at(Timestamp::constant(360, 0))
+        decide(&deployed_at("Running", 300), Some(job()), &[], 301),
+        "wake 360"
     );
 }
 
 #[test]
-fn a_running_pod_that_is_being_deleted_does_not_count() {
-    let pod = |deleted: Value| {
-        let metadata = json!({"name": "p", "deletionTimestamp": deleted});
-        let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "status": {"phase": "Running"}});
-        Arc::new(Observed::from_json(&pod).unwrap())
-    };
-    let with_second = |deleted| Snapshot {
-        components: vec![Presence::Owned(Arc::new(
-            Observed::from_json(&job("a", 2)).unwrap(),
-        ))],
-        pods: vec![pod(Value::Null), pod(deleted)],
-        ..running()
-    };
-    assert_eq!(
-        status_patches(with_second(Value::Null))[0]["conditions"][1]["type"],
-        "PodsReady"
-    );
-    assert_eq!(
-        status_patches(with_second(json!("1970-01-01T00:00:30Z"))),
-        [] as [Value; 0]
-    );
+fn quota_is_given_up_only_once_nothing_is_left() {
+    let leaving = [pod("0", "Running").deleted()];
+    let deleted = deployed("Running").deleted();
+    let orphaning = deleted
+        .clone()
+        .with("metadata.finalizers", json!([keys::FINALIZER, "orphan"]));
+    let orphan = stored("batch/v1", "Job", "a");
+    let staying = [pod("0", "Running")];
+    for (wrapper, job, pods, expected) in [
+        (
+            deployed("Suspending"),
+            Some(job()),
+            &[][..],
+            "status, delete Job, wake 5",
+        ),
+        (deployed("Suspending"), None, &leaving, "status, wake 5"),
+        (
+            deployed("Suspending"),
+            None,
+            &[],
+            "status Suspended, confirm",
+        ),
+        (deployed("Failed"), None, &leaving, "status, wake 5"),
+        (deployed("Succeeded"), Some(job()), &[], "wake 604800"),
+        (
+            deleted.clone(),
+            None,
+            &staying,
+            "status Terminating, wake 5",
+        ),
+        (orphaning, Some(job()), &staying, ""),
+        (
+            deleted,
+            Some(orphan),
+            &staying,
+            "status Terminating, patch AppWrapper, confirm",
+        ),
+    ] {
+        assert_eq!(decide(&wrapper, job, pods, 0), expected, "{wrapper}");
+    }
 }

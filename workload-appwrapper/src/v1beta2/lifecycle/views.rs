@@ -4,18 +4,19 @@ use std::ops::Deref;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
+use workload_core::kinds::PodPhase;
 use workload_core::object::{MetaExt, lean_metadata};
 use workload_core::resources::ResourceList;
 
-use crate::cluster::PodPhase;
+use crate::cluster::is_disrupted;
 use crate::v1beta2::{AppWrapper, keys};
 
 /// A wrapper without its `managedFields`.
 #[derive(Debug, Deserialize)]
 #[serde(from = "AppWrapper")]
-pub(in crate::v1beta2) struct Cached(AppWrapper);
+pub(in crate::v1beta2) struct CachedWrapper(AppWrapper);
 
-impl Cached {
+impl CachedWrapper {
     /// Whether no other controller is named to run it.
     pub(in crate::v1beta2) fn is_ours(&self) -> bool {
         self.spec
@@ -25,14 +26,14 @@ impl Cached {
     }
 }
 
-impl From<AppWrapper> for Cached {
+impl From<AppWrapper> for CachedWrapper {
     fn from(mut wrapper: AppWrapper) -> Self {
         wrapper.metadata.managed_fields = None;
         Self(wrapper)
     }
 }
 
-impl Deref for Cached {
+impl Deref for CachedWrapper {
     type Target = AppWrapper;
 
     fn deref(&self) -> &AppWrapper {
@@ -75,6 +76,8 @@ struct Resources {
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct PodStatus {
     pub(super) phase: PodPhase,
+    #[serde(rename = "conditions", deserialize_with = "is_disrupted")]
+    pub(super) is_disrupted: bool,
     container_statuses: Vec<ContainerStatus>,
 }
 

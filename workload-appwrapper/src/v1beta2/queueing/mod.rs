@@ -5,13 +5,21 @@ mod reduced;
 #[cfg(test)]
 mod tests;
 
+use std::time::Duration;
+
+use k8s_openapi::jiff::Timestamp;
 use workload_core::admission::FieldError;
 use workload_core::kinds::PodIndexing;
 use workload_core::kueue::{self, Completion, GenericJob, JobError, JobKind, JobReconciler};
 
 use super::pod_sets::{checked_count, within};
 use super::{AppWrapper, ConditionType, Phase, PodSet, PodSetInfo, keys};
+use crate::cluster::after;
 use crate::template::name_or_prefix;
+use crate::v1beta2::validation::refusals;
+
+/// A little more than the default ceiling on the time after which deletion is forced.
+const LONGEST_DELETION: Duration = Duration::from_hours(25);
 
 /// Makes a Workload for each AppWrapper, and suspends and resumes the wrapper as Kueue decides.
 /// Run it only where Kueue's own AppWrapper integration is off.
@@ -46,10 +54,12 @@ impl GenericJob for AppWrapper {
         {
             let located = |error| invalid(within(position)(error));
             for (index, pod_set) in pod_sets.iter().enumerate() {
-                let (_, template) = component.resolve(pod_set, index).map_err(located)?;
+                let template = component
+                    .charged_template(pod_set, index)
+                    .map_err(located)?;
                 let count = checked_count(pod_set, index).map_err(located)?;
                 let name = format!("{stem}-{}", all.len()).to_lowercase();
-                let queued = kueue::PodSet::new(name, count, &reduced::template(template))
+                let queued = kueue::PodSet::new(name, count, &reduced::template(&template))
                     .map_err(|error| located(FieldError::invalid(&pod_set.path, error)))?;
                 all.push(queued.with_indexing(&indexing(pod_set)));
             }
@@ -106,6 +116,16 @@ impl GenericJob for AppWrapper {
 
     fn pods_ready(&self) -> bool {
         self.status.is(ConditionType::PodsReady)
+    }
+
+    /// A deleted wrapper uses its quota until the lifecycle reconciler has removed its pods.
+    fn terminating_until(&self) -> Option<Timestamp> {
+        let deleted = self.metadata.deletion_timestamp.as_ref()?;
+        self.is_active().then(|| after(deleted.0, LONGEST_DELETION))
+    }
+
+    fn validate(&self, old: Option<&Self>) -> Vec<FieldError> {
+        old.map_or_else(|| refusals(self), |_| Vec::new())
     }
 }
 

@@ -113,7 +113,7 @@ fn every_affinity_term_of_a_gpu_pod_rules_out_unhealthy_nodes() {
 }
 
 #[test]
-fn a_name_that_is_taken_fails_the_wrapper_and_spares_the_other_object() {
+fn a_name_that_is_taken_fails_the_wrapper_and_leaves_the_other_object() {
     let mut theirs = service("train");
     theirs["metadata"] =
         json!({"name": "train", "namespace": "a", "labels": {keys::OWNER_LABEL: "train"}});
@@ -164,4 +164,51 @@ fn a_wrapper_that_another_controller_manages_is_left_alone() {
         .run()
         .unwrap();
     assert!(wrapper(&end)["status"].is_null());
+}
+
+#[test]
+fn a_number_or_boolean_in_a_pods_labels_or_annotations_becomes_a_string() {
+    let mut scraped = job("train", 1);
+    scraped["spec"]["template"]["metadata"] = json!({
+        "labels": {"canary": true, "empty": null},
+        "annotations": {"prometheus.io/port": 8080, "share": 0.5},
+    });
+    let user = submit(AppWrapper::builder("train").component(&scraped));
+    let end = cluster(Kubelet::new()).actor(user).run().unwrap();
+    assert!(is_ready(&end), "{}", outcome(&end));
+    let metadata = &end.list(&POD)[0]["metadata"];
+    assert_eq!(metadata["labels"]["canary"], "true");
+    assert_eq!(metadata["labels"].get("empty"), None);
+    assert_eq!(
+        metadata["annotations"],
+        json!({"prometheus.io/port": "8080", "share": "0.5"})
+    );
+}
+
+#[test]
+fn a_repeated_variable_reaches_the_container_as_it_was_written() {
+    let env =
+        json!([{"name": "ARGS", "value": "--base"}, {"name": "ARGS", "value": "$(ARGS) --more"}]);
+    let mut worker = pod("worker");
+    worker["spec"]["containers"][0]["env"] = env.clone();
+    let user = submit(AppWrapper::builder("train").component(&worker));
+    let end = cluster(Kubelet::new()).actor(user).run().unwrap();
+    assert_eq!(end.list(&POD)[0]["spec"]["containers"][0]["env"], env);
+}
+
+#[test]
+fn a_job_copied_from_an_earlier_run_names_the_wrappers_workload() {
+    let workload = |name| json!({"kueue.x-k8s.io/workload": name});
+    let mut copy = job("train", 1);
+    copy["spec"]["template"]["metadata"]["annotations"] = workload("job-first-00000");
+    let user = admitted(
+        AppWrapper::builder("train").component(&copy),
+        json!([{"annotations": workload("appwrapper-train-11111")}]),
+    );
+    let end = cluster(Kubelet::new()).actor(user).run().unwrap();
+    assert!(is_ready(&end), "{}", outcome(&end));
+    assert_eq!(
+        end.list(&POD)[0]["metadata"]["annotations"],
+        workload("appwrapper-train-11111")
+    );
 }

@@ -1,9 +1,12 @@
 //! The lifecycle in virtual time, through crashes, lost replies and stale caches.
 
+mod charges;
 mod creation;
 mod failures;
 mod queued;
 mod removal;
+mod reports;
+mod success;
 
 use std::time::Duration;
 

@@ -106,3 +106,38 @@ fn a_child_with_a_workload_of_its_own_is_admitted_and_runs() {
     assert!(is_ready(&end));
     assert!(end.list(&Kueue::WORKLOAD)[0].is_true("Admitted"));
 }
+
+#[test]
+fn a_copy_of_a_wrapper_that_has_run_keeps_nothing_of_that_admission() {
+    let copy = |cluster: &mut Cluster| {
+        let mut spec = wrapper(cluster)["spec"].clone();
+        assert!(spec["components"][0]["podSetInfos"].is_array());
+        spec["components"].as_array_mut().unwrap().pop();
+        spec["components"][0]["template"]["metadata"]["name"] = json!("again");
+        let mut copy = manifest(training("again").namespace("a").queue("main"));
+        copy["spec"] = spec;
+        copy["metadata"]["finalizers"] = json!([keys::FINALIZER]);
+        cluster.create(copy)
+    };
+    let user = submit(training("train").queue("main"))
+        .until("it is ready", is_ready)
+        .then("copy it", copy);
+    let simulation = queued_cluster(Kubelet::new())
+        .webhook(JobWebhook::defaulting(
+            JobKind::<AppWrapper>::of(),
+            Options::new(),
+        ))
+        .actor(user);
+    let waiting = settle(&simulation).get(&AppWrapper::GVK, "a", "again");
+    let waiting = waiting.unwrap();
+    assert_eq!(waiting["status"]["phase"], "Suspended");
+    assert!(waiting["spec"]["components"][0]["podSetInfos"].is_null());
+}
+
+#[test]
+fn a_deleted_wrapper_holds_its_quota_until_its_pods_are_gone() {
+    let user = second_wrapper(submit(training("train").queue("main")))
+        .then("delete it", |cluster| cluster.delete(&wrapper(cluster)));
+    let simulation = queued_cluster(Kubelet::new().stop_time(SHORT)).actor(user);
+    assert_eq!(created(&simulation.run().unwrap(), &JOB), [0, 20]);
+}

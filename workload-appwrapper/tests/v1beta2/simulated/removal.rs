@@ -101,7 +101,7 @@ fn pods_that_only_share_the_label_are_never_deleted() {
         (created(&end, &POD).len(), removed(&end, &POD).len()),
         (3, 2)
     );
-    assert_eq!(removed(&end, &AppWrapper::GVK), [30]);
+    assert_eq!(removed(&end, &AppWrapper::GVK), [1]);
 }
 
 #[test]
