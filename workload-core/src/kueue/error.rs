@@ -1,5 +1,8 @@
+use std::error::Error;
+
 use crate::kinds::LayoutError;
 use crate::path::PathError;
+use crate::reconcile::SharedError;
 
 /// Why a job cannot be queued, started or restored. Trying again does not help.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -9,8 +12,23 @@ pub enum JobError {
     #[error(transparent)]
     Layout(#[from] LayoutError),
     /// A pod template is not one.
-    #[error("the pod template is malformed: {0}")]
-    Template(String),
+    #[error("the pod template is malformed: {field}{}{source}", if field.is_empty() { "" } else { ": " })]
+    #[non_exhaustive]
+    Template {
+        /// Where in the template; empty if the cause says so, or it is the whole.
+        field: String,
+        /// What is wrong there.
+        source: SharedError,
+    },
+    /// An admission check's updates to a pod set cannot be read.
+    #[error("admission check {check}: {source}")]
+    #[non_exhaustive]
+    PodSetUpdate {
+        /// The check.
+        check: String,
+        /// What the decoder said.
+        source: SharedError,
+    },
     /// An annotation has a value that Kueue cannot read.
     #[error("annotation {key} is {value:?}; it must be {expected}")]
     Annotation {
@@ -48,6 +66,9 @@ pub enum JobError {
         /// The name.
         name: String,
     },
+    /// Any other fault that has an error of its own, such as a job that does not decode.
+    #[error("{0}")]
+    Other(#[source] SharedError),
     /// Any other fault. The message should name the field and the fix.
     #[error("{0}")]
     Invalid(String),
@@ -60,7 +81,16 @@ impl From<PathError> for JobError {
 }
 
 impl JobError {
-    pub(super) fn template(error: impl std::fmt::Display) -> Self {
-        Self::Template(error.to_string())
+    /// [`Other`](Self::Other), for use with `map_err`.
+    pub fn other(error: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
+        Self::Other(SharedError::new(error))
+    }
+
+    pub(super) fn template(error: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
+        Self::template_at(String::new(), error)
+    }
+
+    pub(super) fn template_at(field: String, error: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
+        Self::Template { field, source: SharedError::new(error) }
     }
 }

@@ -131,6 +131,7 @@ impl Scope {
     }
 }
 
+/// kube-core can match a `LabelSelector` too, but would bring `http` into a crate that has no I/O.
 fn selects(selector: &LabelSelector, labels: &BTreeMap<String, String>) -> bool {
     let mut equalities = selector.match_labels.iter().flatten();
     let mut expressions = selector.match_expressions.iter().flatten();

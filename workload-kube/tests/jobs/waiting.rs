@@ -136,7 +136,7 @@ async fn a_child_of_a_queued_job_is_held_back_without_a_workload() {
     );
     bench.until(&child, |child| !is_running(child)).await;
 
-    // The operator has no right to read ConfigMaps, so reading this owner would fail.
+    // The operator has no permission to read ConfigMaps, so reading this owner would fail.
     let stranger = bench
         .create(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "stranger"}}))
         .await;

@@ -223,7 +223,7 @@ async fn a_pod_that_got_in_with_a_fault_can_still_lose_its_finalizer() {
 }
 
 #[tokio::test]
-async fn only_a_new_pod_with_plain_marks_is_spared_the_validator() {
+async fn only_a_new_pod_with_plain_marks_skips_the_validator() {
     let ns = namespace().await;
     let name = ns.name().to_owned();
     let validator = move || {
@@ -292,8 +292,8 @@ async fn the_pods_of_the_operator_and_the_system_never_wait_for_it() {
 
     operator.kill();
     ns.dry_run(&pod).await.unwrap_err();
-    for spared in ["workload-system", "kube-system"] {
-        let stored = plane.in_namespace(spared).unwrap().dry_run(&pod).await;
+    for excluded in ["workload-system", "kube-system"] {
+        let stored = plane.in_namespace(excluded).unwrap().dry_run(&pod).await;
         assert!(!is_gated(&stored.unwrap()));
     }
 }

@@ -13,7 +13,7 @@ use crate::kueue::{
 };
 use crate::names::NameRule;
 use crate::object::ApiResource;
-use crate::reconcile::{Cache, Declaration, Observed, ReadError, Watch};
+use crate::reconcile::{Cache, Declaration, Observed, ReadError, SharedError, Watch};
 
 /// Either sort of priority class.
 #[derive(Debug, Default, Deserialize)]
@@ -230,7 +230,7 @@ fn add_check_updates(info: &mut PodSetInfo, workload: &Workload) -> Result<(), J
         let Some(update) = ours else { continue };
         let update = PodSetInfo::deserialize(update);
         info.merge(&update.map_err(|error| {
-            JobError::Invalid(format!("admission check {}: {error}", check.name))
+            JobError::PodSetUpdate { check: check.name.clone(), source: SharedError::new(error) }
         })?)?;
     }
     Ok(())

@@ -103,7 +103,8 @@ impl JobContext<'_> {
         suspended: bool,
         workload: &Workload,
     ) -> bool {
-        // Tolerations are compared only between reservation and admission.
+        // Tolerations are compared only until admission. A grant that cannot be worked out is
+        // reported when the job is to start.
         let granted = (!workload.is_admitted())
             .then(|| self.catalog.granted(workload).ok())
             .flatten();

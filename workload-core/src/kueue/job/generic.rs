@@ -114,7 +114,7 @@ pub trait GenericJob: Clone + Serialize + Send + Sync + 'static {
     /// suspended and restored. `original` is `None` if the Workload that knew it is gone.
     ///
     /// A job that needs several implements [`is_stopping`](Self::is_stopping) too, and if one
-    /// changes the status, its kind is [`JobKind::writing_status`].
+    /// changes the status, its kind is [`JobKind::writing_status`](crate::kueue::JobKind::writing_status).
     #[doc(alias = "Stop")]
     fn stop_steps(&self, original: Option<&[PodSetInfo]>, reason: StopReason) -> Vec<Self> {
         let _ = reason;

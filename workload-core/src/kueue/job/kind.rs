@@ -42,7 +42,7 @@ impl<J: GenericJob + DeserializeOwned> JobKind<J> {
     pub fn new(resource: ApiResource) -> Self {
         Self::with_decoder(resource, |object| {
             serde_path_to_error::deserialize(object)
-                .map_err(|error| JobError::Invalid(error.to_string()))
+                .map_err(JobError::other)
         })
     }
 

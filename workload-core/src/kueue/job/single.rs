@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::GenericJob;
 use crate::kueue::composable::{ComposableJob, JobContext, Start, Stop};
@@ -28,7 +28,7 @@ impl<J: GenericJob> SingleJob<J> {
     ) -> Result<Self, JobError> {
         let json = stored
             .to_json()
-            .map_err(|error| JobError::Invalid(error.to_string()))?;
+            .map_err(JobError::other)?;
         Ok(Self {
             job: decode(&json)?,
             json: Arc::new(json),
@@ -43,18 +43,12 @@ impl<J: GenericJob> SingleJob<J> {
     /// The patches that take the stored job through `steps`.
     fn store(&self, steps: &[J]) -> Result<Plan, JobError> {
         let typed = |job: &J| {
-            serde_json::to_value(job).map_err(|error| JobError::Invalid(error.to_string()))
+            serde_json::to_value(job).map_err(JobError::other)
         };
         let (before, mut current) = (typed(&self.job)?, Value::clone(&self.json));
         let mut plan = Plan::new();
         for step in steps {
-            let mut next = carry_over(&self.json, &before, &typed(step)?);
-            // The API server stores no empty list or map here, so adding one would be sent in every pass.
-            if let Some(Value::Object(metadata)) = next.get_mut("metadata") {
-                metadata.retain(|key, field| {
-                    !current["metadata"][key].is_null() || ![json!([]), json!({})].contains(field)
-                });
-            }
+            let next = carry_over(&self.json, &before, &typed(step)?);
             if let Some(Value::Object(mut patch)) = merge_patch(&current, &next) {
                 let status = patch.remove("status");
                 plan.extend((!patch.is_empty()).then(|| Write::patch(self.pinned(), patch.into())));

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::info::same_toleration;
 use super::template::{CONTAINER_LISTS, items};
 use super::{PodSet, PodSetInfo, is_set};
-use crate::kueue::{Workload, keys};
+use crate::kueue::{JobError, Workload, keys};
 use crate::resources::Quantity;
 
 /// Whether `job`'s pod sets are those of `workload`. `granted` is what its admission adds, if it has
@@ -32,7 +32,7 @@ pub(in crate::kueue) fn matches(
     // Admission checks may add tolerations to a running job at any time.
     let tolerates = |ours: &PodSet, theirs: &PodSet, added: Option<&PodSetInfo>| {
         workload.is_admitted()
-            || same_tolerations(&tolerations(ours, None), &tolerations(theirs, added))
+            || matches!((tolerations(ours, None), tolerations(theirs, added)), (Ok(a), Ok(b)) if same_tolerations(&a, &b))
     };
     let as_stored = || {
         pairs().all(|(ours, theirs)| ours.count == theirs.count && tolerates(ours, theirs, None))
@@ -126,10 +126,10 @@ fn same_pod_resources(a: &PodSet, b: &PodSet) -> bool {
     a == b
 }
 
-fn tolerations(set: &PodSet, added: Option<&PodSetInfo>) -> Vec<Toleration> {
-    let mut info = PodSetInfo::read(&set.template).unwrap_or_default();
+fn tolerations(set: &PodSet, added: Option<&PodSetInfo>) -> Result<Vec<Toleration>, JobError> {
+    let mut info = PodSetInfo::read(&set.template)?;
     info.add_tolerations(added.map_or(&[], |added| &added.tolerations));
-    info.tolerations
+    Ok(info.tolerations)
 }
 
 fn same_tolerations(a: &[Toleration], b: &[Toleration]) -> bool {

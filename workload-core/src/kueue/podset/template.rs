@@ -43,7 +43,7 @@ pub(super) fn field<T: DeserializeOwned + Default>(
     key: &str,
 ) -> Result<T, JobError> {
     null_as_default(&template[part][key])
-        .map_err(|error| JobError::Template(format!("{part}.{key}: {error}")))
+        .map_err(|error| JobError::template_at(format!("{part}.{key}"), error))
 }
 
 pub(super) fn for_workload(template: Value) -> Result<Value, JobError> {
@@ -137,7 +137,7 @@ fn canonicalize_all(list: Option<&mut Value>, path: &str) -> Result<(), JobError
 /// The CRD takes integers and strings, so `cpu: 0.5` from a custom resource has to become `500m`.
 fn canonicalize(amount: &mut Value, path: impl Fn() -> String) -> Result<(), JobError> {
     let parsed = Option::<Quantity>::deserialize(&*amount)
-        .map_err(|error| JobError::Template(format!("{}: {error}", path())))?;
+        .map_err(|error| JobError::template_at(path(), error))?;
     *amount = parsed.map(|quantity| quantity.to_string()).into();
     Ok(())
 }

@@ -130,6 +130,7 @@ impl<J: GenericJob> JobWebhook<J> {
             Ok(job) => job,
             Err(error) => return Ok(denied(&error)),
         };
+        // One that did not decode before may be corrected in any way.
         let old_job = request
             .old_object()?
             .and_then(|old| self.kind.decode(&old).ok());
@@ -171,11 +172,10 @@ fn pod_set_faults(job: &impl GenericJob) -> Vec<FieldError> {
     };
     let faults = sets.iter().flat_map(|set| {
         let path = format!("podSets[{}].template.metadata.annotations", set.name);
-        topology::validate(
-            &PodSetInfo::of(set).unwrap_or_default().annotations,
-            &path,
-            Some(set.count),
-        )
+        match PodSetInfo::of(set) {
+            Ok(info) => topology::validate(&info.annotations, &path, Some(set.count)),
+            Err(error) => vec![FieldError::invalid(path, error)],
+        }
     });
     faults.collect()
 }
