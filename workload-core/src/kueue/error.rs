@@ -90,7 +90,13 @@ impl JobError {
         Self::template_at(String::new(), error)
     }
 
-    pub(super) fn template_at(field: String, error: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
-        Self::Template { field, source: SharedError::new(error) }
+    pub(super) fn template_at(
+        field: String,
+        error: impl Into<Box<dyn Error + Send + Sync>>,
+    ) -> Self {
+        Self::Template {
+            field,
+            source: SharedError::new(error),
+        }
     }
 }

@@ -71,6 +71,11 @@ const RELEASE_B: &str = r#"patch b|"finalizers":[]"#;
 #[test]
 fn a_group_starts_only_what_is_charged() {
     let ungate_a = r#"patch a|"schedulingGates":null|"pool":"gpu""#;
+    let owner = json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "db", "uid": "db", "controller": true});
+    let controlled = merged(
+        gated("c", "1"),
+        &json!({"metadata": {"ownerReferences": [owner]}}),
+    );
     let terminating = deleted("b", 30, "Running", keys::TERMINATION_TARGET);
     check(&[
         (
@@ -122,6 +127,11 @@ fn a_group_starts_only_what_is_charged() {
                 workload(RUNNING),
             ],
             &["patch c", "delete c"],
+        ),
+        (
+            "one too many of a controller's",
+            vec![running("a"), running("b"), controlled, workload(RUNNING)],
+            &["refuse|stays gated"],
         ),
         (
             "early replacement",

@@ -55,7 +55,7 @@ impl Ledger {
         self.pods.insert(uid, pod);
         let job = job?;
         // A job's controller replaces a deleted pod without waiting for it to end.
-        if is_ungoverned && self.strict_overdraft(&job, now).is_some() {
+        if is_ungoverned {
             self.excuse(&job, |pod| pod.metadata.is_deleting());
         }
         self.judge(&job, now)

@@ -1,11 +1,8 @@
 //! Jobs and pod groups under the quota audit, with users who do as they please.
 
 use serde_json::{Value, json};
-use workload_core::admission::{FieldError, Operation, Request, Response, Route, Webhook};
 use workload_core::kueue::pod::{PodIntegration, PodWebhook};
 use workload_core::kueue::{JobKind, JobReconciler, JobWebhook, Options};
-use workload_core::object::ApiResource;
-use workload_core::reconcile::{ReadError, Reader, async_trait};
 use workload_core::resources::Quantity;
 use workload_testkit::simulation::{
     Check, JobController, Kubelet, Kueue, RandomUsers, Simulation, StatefulSetController,
@@ -65,27 +62,6 @@ fn jobs_keep_to_their_quota() {
     println!("{:?}", report.unwrap());
 }
 
-/// Refuses more StatefulSet pods than the group `db` has places. They would be deleted as
-/// surplus and made again without end, as under Kueue's own integration.
-struct NoSurplusServers;
-
-#[async_trait]
-impl Webhook for NoSurplusServers {
-    fn route(&self) -> Route {
-        Route::validating(
-            ApiResource::from_static("v1", "Pod", "pods"),
-            [Operation::Create],
-        )
-    }
-
-    async fn review(&self, request: &Request, _: &Reader<'_>) -> Result<Response, ReadError> {
-        let name = request.name.as_str();
-        let is_surplus = name.starts_with("db-") && !matches!(name, "db-0" | "db-1");
-        let refusal = is_surplus.then(|| FieldError::forbidden("metadata.name", "it has no place"));
-        Ok(Response::validated(refusal))
-    }
-}
-
 #[test]
 fn pod_groups_keep_to_their_quota() {
     let in_group = |mut metadata: Value, group| {
@@ -111,7 +87,6 @@ fn pod_groups_keep_to_their_quota() {
     let report = cluster()
         .webhook(PodWebhook::defaulting(Options::new()))
         .webhook(PodWebhook::validating(Options::new()))
-        .webhook(NoSurplusServers)
         .reconciler(|| JobReconciler::new(PodIntegration::new(), Options::new()))
         .actor(StatefulSetController::new())
         .actor(users)

@@ -229,8 +229,9 @@ fn add_check_updates(info: &mut PodSetInfo, workload: &Workload) -> Result<(), J
             .find(|update| update.get("name").is_some_and(|name| *name == info.name));
         let Some(update) = ours else { continue };
         let update = PodSetInfo::deserialize(update);
-        info.merge(&update.map_err(|error| {
-            JobError::PodSetUpdate { check: check.name.clone(), source: SharedError::new(error) }
+        info.merge(&update.map_err(|error| JobError::PodSetUpdate {
+            check: check.name.clone(),
+            source: SharedError::new(error),
         })?)?;
     }
     Ok(())

@@ -41,8 +41,7 @@ impl<J: GenericJob + DeserializeOwned> JobKind<J> {
     /// The objects of `resource`, decoded as `J`.
     pub fn new(resource: ApiResource) -> Self {
         Self::with_decoder(resource, |object| {
-            serde_path_to_error::deserialize(object)
-                .map_err(JobError::other)
+            serde_path_to_error::deserialize(object).map_err(JobError::other)
         })
     }
 

@@ -26,9 +26,7 @@ impl<J: GenericJob> SingleJob<J> {
         stored: Arc<Observed<Stored>>,
         decode: impl FnOnce(&Value) -> Result<J, JobError>,
     ) -> Result<Self, JobError> {
-        let json = stored
-            .to_json()
-            .map_err(JobError::other)?;
+        let json = stored.to_json().map_err(JobError::other)?;
         Ok(Self {
             job: decode(&json)?,
             json: Arc::new(json),
@@ -42,9 +40,7 @@ impl<J: GenericJob> SingleJob<J> {
 
     /// The patches that take the stored job through `steps`.
     fn store(&self, steps: &[J]) -> Result<Plan, JobError> {
-        let typed = |job: &J| {
-            serde_json::to_value(job).map_err(JobError::other)
-        };
+        let typed = |job: &J| serde_json::to_value(job).map_err(JobError::other);
         let (before, mut current) = (typed(&self.job)?, Value::clone(&self.json));
         let mut plan = Plan::new();
         for step in steps {

@@ -34,6 +34,7 @@ pub struct ManagedPod {
     pub(super) ready: bool,
     pub(super) unretriable: bool,
     pub(super) has_finalizer: bool,
+    pub(super) has_controller: bool,
     pub(super) is_termination_target: bool,
     /// Whether it was deleted or disrupted before it had ended, whatever it then exited with.
     pub(super) interrupted: bool,
@@ -157,9 +158,16 @@ struct Metadata<'a> {
     annotations: Option<&'a RawValue>,
     #[serde(deserialize_with = "null_as_default")]
     finalizers: Vec<String>,
+    #[serde(deserialize_with = "null_as_default")]
+    owner_references: Vec<Owner>,
     creation_timestamp: Option<Time>,
     deletion_timestamp: Option<Time>,
     deletion_grace_period_seconds: Option<i64>,
+}
+
+#[derive(Deserialize)]
+struct Owner {
+    controller: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -322,6 +330,8 @@ impl Wire<'_> {
             ready: status.condition("Ready", "True").is_some(),
             unretriable: annotated.retriable.as_deref() == Some("false"),
             has_finalizer,
+            has_controller: (metadata.owner_references.iter())
+                .any(|owner| owner.controller == Some(true)),
             is_termination_target: status.condition(keys::TERMINATION_TARGET, "True").is_some(),
             interrupted,
             counted: status.phase != PodPhase::Failed && !interrupted,

@@ -63,7 +63,7 @@ impl PodJob {
             && self.check_agreement(&members).is_ok()
         {
             let excess = split_off_excess(&mut members, total);
-            plan = plan.and(self.writer.remove_excess(&excess));
+            plan = plan.and(self.writer.remove_excess(&excess.unwanted));
         }
         self.members = members.into();
         let pause = self.assembling_until().filter(|end| now < *end);

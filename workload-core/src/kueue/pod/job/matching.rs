@@ -56,7 +56,7 @@ impl PodJob {
             .and(self.writer.release(&roster.replaced));
         let left_out = roster.unmatched.first().filter(|_| !is_closed).map(|pod| {
             let problem = format!(
-                "Workload {:?} has no pod set for role {:?} that is charged what this pod requests, so it stays gated",
+                "Workload {:?} has no free place for role {:?} that is charged what this pod requests, so it stays gated",
                 workload.name(),
                 pod.role()
             );

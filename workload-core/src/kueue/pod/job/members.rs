@@ -22,7 +22,7 @@ pub struct PodJob {
     pub(super) metadata: Arc<ObjectMeta>,
     /// By name. Once they are matched with a Workload, only those that it has a place for.
     pub(super) members: Arc<[SeenPod]>,
-    /// Members that no pod set of the Workload is for. They stay gated.
+    /// Members that the Workload has no place for. They stay gated.
     pub(super) unmatched: Vec<SeenPod>,
     /// Former members that were deleted and still run.
     pub(super) terminating: Vec<SeenPod>,

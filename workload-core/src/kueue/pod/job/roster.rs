@@ -18,7 +18,7 @@ pub(super) struct Roster {
     pub(super) excess: Vec<SeenPod>,
     /// Those that cannot run and hold no place.
     pub(super) replaced: Vec<SeenPod>,
-    /// Those that wait, and that no pod set is for.
+    /// Those that wait, and that no pod set has a place for.
     pub(super) unmatched: Vec<SeenPod>,
     pub(super) has_vacancies: bool,
     pub(super) has_empty_pod_set: bool,
@@ -39,7 +39,9 @@ impl Roster {
                 .flatten();
             let (mut counted, mut lost): (Vec<_>, Vec<_>) =
                 role.cloned().partition(|pod| pod.counted);
-            roster.excess.extend(split_off_excess(&mut counted, places));
+            let Excess { spare, unwanted } = split_off_excess(&mut counted, places);
+            roster.unmatched.extend(spare);
+            roster.excess.extend(unwanted);
 
             let vacancies = places.saturating_sub(counted.len());
             roster.has_vacancies |= vacancies > 0;
@@ -74,13 +76,24 @@ pub(super) fn by_role<'a>(
     roles
 }
 
+/// The pods of a role that has too many.
+#[derive(Default)]
+pub(super) struct Excess {
+    /// Gated ones that a controller would only make again, without end, if they were deleted.
+    pub(super) spare: Vec<SeenPod>,
+    pub(super) unwanted: Vec<SeenPod>,
+}
+
 /// Leaves in `pods` those with the best claim to `places`, and returns the rest.
-pub(super) fn split_off_excess(pods: &mut Vec<SeenPod>, places: usize) -> Vec<SeenPod> {
+pub(super) fn split_off_excess(pods: &mut Vec<SeenPod>, places: usize) -> Excess {
     if pods.len() <= places {
-        return Vec::new();
+        return Excess::default();
     }
     pods.sort_by_key(|pod| (!pod.has_finalizer, pod.gated, pod.created_at));
-    pods.split_off(places)
+    let (spare, unwanted) = pods
+        .drain(places..)
+        .partition(|pod| pod.gated && pod.has_controller);
+    Excess { spare, unwanted }
 }
 
 pub(super) fn not_owning<'a>(workload: &Workload, pods: &'a [SeenPod]) -> Vec<&'a SeenPod> {
