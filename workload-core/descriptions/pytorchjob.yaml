@@ -1,9 +1,3 @@
-# The pod sets come from the table of known kinds.
+# All other keys come from the table of known kinds.
 apiVersion: kubeflow.org/v1
 kind: PyTorchJob
-suspend: spec.runPolicy.suspend
-priorityClass: spec.runPolicy.schedulingPolicy.priorityClass
-active: {field: status.replicaStatuses.*.active}
-ready: {condition: Running}
-succeeded: {condition: Succeeded}
-failed: {condition: Failed}

@@ -2,13 +2,18 @@
 
 use std::fmt;
 
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::fields::{text, true_condition};
 use super::layout::{LayoutError, LocatedTemplate, TemplateLayout};
 use super::pods::ExpectedPods;
 use crate::object::ApiResource;
-use crate::path::FieldPath;
+use crate::path::{FieldPath, PathError};
+
+const DEFAULT_GRACE_SECONDS: i64 = 30;
+/// A condition's time is rounded down, and may precede the deletion of the pods.
+const LAG_SECONDS: i64 = 2;
 
 /// What one kind means. Its methods take a whole object of that kind, as JSON.
 #[derive(Debug)]
@@ -27,10 +32,14 @@ pub struct KnownKind {
 
     pub(super) suspend: Option<FieldPath>,
     pub(super) priority_class: Option<FieldPath>,
+    /// A field, and the value with which the controller ends the pods that outlast the job.
+    pub(super) clean_up: Option<(FieldPath, &'static str)>,
     pub(super) borrows_pods: fn(&Value) -> bool,
     pub(super) refusals: fn(&Value) -> Vec<Refusal>,
 
     pub(super) active: fn(&Value) -> bool,
+    /// When a suspension was reported, for a controller that does so while the pods terminate.
+    pub(super) suspended_since: fn(&Value) -> Option<Timestamp>,
     pub(super) ready: fn(&Value) -> bool,
     pub(super) outcome: Option<fn(&Value) -> Option<Outcome>>,
 }
@@ -96,9 +105,11 @@ impl KnownKind {
             template_change: TemplateChange::Ignored,
             suspend: None,
             priority_class: None,
+            clean_up: None,
             borrows_pods: |_| false,
             refusals: |_| Vec::new(),
             active: |_| false,
+            suspended_since: |_| None,
             ready: |_| false,
             outcome: None,
         }
@@ -171,9 +182,18 @@ impl KnownKind {
         (self.helper_pod)(object)
     }
 
-    #[allow(dead_code, reason = "descriptions and sessions are about to read it")]
     pub(crate) fn template_change(&self) -> TemplateChange {
         self.template_change
+    }
+
+    /// Has the controller end the pods that outlast the job, unless `object` says what to do.
+    pub(crate) fn ask_for_clean_up(&self, object: &mut Value) -> Result<(), PathError> {
+        if let Some((field, value)) = &self.clean_up
+            && field.find(object)?.is_none()
+        {
+            *field.entry(object)? = (*value).into();
+        }
+        Ok(())
     }
 
     /// Whether `object` runs on the pods of another, as a RayJob with a `clusterSelector` does.
@@ -207,6 +227,18 @@ impl KnownKind {
         (self.active)(object)
     }
 
+    /// For a suspended object whose status leaves out terminating pods, when their grace period ends.
+    pub(crate) fn terminating_until(&self, object: &Value) -> Option<Timestamp> {
+        let since = (self.suspended_since)(object)?;
+        let grace = |pods: &ExpectedPods| {
+            let written = pods.template["spec"]["terminationGracePeriodSeconds"].as_i64();
+            written.unwrap_or(DEFAULT_GRACE_SECONDS)
+        };
+        let longest = self.pods(object).ok()?.iter().map(grace).max()?;
+        let allowed = SignedDuration::from_secs(longest.saturating_add(LAG_SECONDS));
+        Some(since.checked_add(allowed).unwrap_or(Timestamp::MAX))
+    }
+
     /// Whether, by its status, the pods of `object` are ready or have succeeded.
     pub fn is_ready(&self, object: &Value) -> bool {
         (self.ready)(object)
@@ -234,7 +266,7 @@ impl Outcome {
     }
 
     /// By the condition `success`, or else `Failed`.
-    pub(crate) fn of_conditions(object: &Value, success: &str) -> Option<Self> {
+    pub(super) fn of_conditions(object: &Value, success: &str) -> Option<Self> {
         let ended = |type_, succeeded| Some(Self::new(succeeded, true_condition(object, type_)?));
         ended(success, true).or_else(|| ended("Failed", false))
     }

@@ -1,5 +1,6 @@
 //! Reading an object as Go's controllers do: what is absent is zero, false or empty.
 
+use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
 use crate::path::{FieldPath, Step};
@@ -39,4 +40,9 @@ pub(super) fn true_condition<'a>(object: &'a Value, type_: &str) -> Option<&'a V
 
 pub(super) fn holds(object: &Value, type_: &str) -> bool {
     true_condition(object, type_).is_some()
+}
+
+pub(super) fn holds_since(object: &Value, type_: &str) -> Option<Timestamp> {
+    let since = &true_condition(object, type_)?["lastTransitionTime"];
+    text(since).parse().ok()
 }

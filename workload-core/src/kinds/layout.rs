@@ -164,7 +164,6 @@ impl TemplateLayout {
     }
 
     /// This layout with its counts taken as they are written.
-    #[allow(dead_code, reason = "descriptions and sessions are about to read it")]
     pub(crate) fn as_written(&self) -> Self {
         Self {
             rule: CountRule::AsWritten,

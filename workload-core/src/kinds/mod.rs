@@ -35,6 +35,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use entry::TemplateChange;
 pub use entry::{KnownKind, Outcome, OwnerRole, Refusal};
 pub use layout::{CountFactor, LayoutError, LocatedTemplate, PodIndexing, TemplateLayout};
 pub use phase::PodPhase;

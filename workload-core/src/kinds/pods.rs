@@ -1,4 +1,4 @@
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 use super::layout::{LayoutError, LocatedTemplate, TemplateLayout};
 use crate::resources::PodRequests;
@@ -18,7 +18,6 @@ pub struct ExpectedPods {
 
 impl ExpectedPods {
     /// The pods of `layouts`, with their templates as they are written.
-    #[allow(dead_code, reason = "descriptions and sessions are about to read it")]
     pub(crate) fn of(layouts: &[TemplateLayout], object: &Value) -> Result<Vec<Self>, LayoutError> {
         let found = TemplateLayout::locate_all(layouts, object)?.into_iter();
         found.map(|located| Self::at(located, object)).collect()
@@ -32,6 +31,20 @@ impl ExpectedPods {
     /// Charges for a container that runs beside the others.
     pub(super) fn add_container(&mut self, container: Value) {
         append(&mut self.template, "containers", container);
+    }
+
+    /// Charges for an init container that only waits, but not for a resource that the pods do not
+    /// request: a ClusterQueue without a quota of it would refuse them.
+    pub(super) fn add_waiting_container(&mut self, name: &str, cpu: &str, memory: &str) {
+        let Ok(PodRequests(own)) = PodRequests::from_spec(&self.template["spec"]) else {
+            return;
+        };
+        let requests: Map<_, _> = [("cpu", cpu), ("memory", memory)]
+            .into_iter()
+            .filter(|(resource, _)| own.amount(resource).is_positive())
+            .map(|(resource, amount)| (resource.to_owned(), amount.into()))
+            .collect();
+        self.add_init_container(json!({"name": name, "resources": {"requests": requests}}));
     }
 
     /// Charges for a container that runs while the others do not. It is listed only if it needs more

@@ -367,3 +367,31 @@ fn any_phase_decodes() {
     let unreported = PodPhase::Unreported;
     assert_eq!(phases, [PodPhase::Failed, unreported, unreported]);
 }
+
+#[test]
+fn pods_of_a_job_that_has_run_are_given_their_grace_period() {
+    let since = "2026-01-01T00:00:00Z";
+    let status = json!({"conditions": [{"type": "Suspended", "status": "True", "lastTransitionTime": since}]});
+    let slow = json!({"template": {"spec": {"terminationGracePeriodSeconds": 58}}});
+    let spec = json!({"tfReplicaSpecs": {"PS": {"template": {}}, "Worker": slow}});
+    let until = |kind, job| known(kind).terminating_until(&job).unwrap().to_string();
+    let job = json!({"spec": spec, "status": status});
+    assert_eq!(until("TFJob", job), "2026-01-01T00:01:00Z");
+    let job = json!({
+        "metadata": {"managedFields": [{"subresource": "status", "time": since}, {"time": "2026-02-01T00:00:00Z"}]},
+        "spec": {"rayClusterSpec": {"headGroupSpec": {"template": {}}}},
+        "status": {"jobDeploymentStatus": "Suspended"},
+    });
+    assert_eq!(until("RayJob", job), "2026-01-01T00:00:32Z");
+}
+
+#[test]
+fn a_worker_that_requests_no_memory_still_fits_a_queue_without_any() {
+    let worker = json!({"spec": {"containers": [{"resources": {"limits": {"cpu": "100m"}}}]}});
+    let groups = json!([{"groupName": "w", "replicas": 1, "template": worker}]);
+    let spec = json!({"headGroupSpec": {"template": worker}, "workerGroupSpecs": groups});
+    assert_eq!(
+        charges("RayCluster", &json!({"spec": spec}))[1],
+        "w x1: 200m 0"
+    );
+}

@@ -36,6 +36,7 @@ mod pod;
 mod prepare;
 mod runtime;
 mod settings;
+mod text;
 mod wait;
 
 pub use apply::{Applied, ApplyStep, DIGEST_ANNOTATION, Desired, OnChange};
@@ -47,18 +48,11 @@ pub use clients::{
 pub use error::Error;
 pub use keys::{Key, Keys};
 pub use manifest_path::resolve_manifest_path;
-pub use pod::{Obstacle, ObstacleKind, PodSummary, Ranking, ReadyCount};
+pub use pod::{Obstacle, ObstacleKind, PodSummary, Progress, Ranking, ReadyCount, WaitReason};
 pub use prepare::{DEFAULT_TARGET_CONTAINER, Inject, TemplateVars};
 pub use runtime::{GenericRuntime, PodRuntime, RefProvider, Runtime, TargetRef, WorkloadType};
 #[cfg(feature = "mock")]
 pub use runtime::{MockRefProvider, MockRuntime};
 pub use settings::{Session, Sidecar};
-pub use wait::{Next, Observation, OnProgress, PodQuery, Progress, Stall, Wait};
-
-/// Labels or annotations.
-type Strings = std::collections::BTreeMap<String, String>;
-
-/// The trimmed text, unless nothing is left of it.
-fn non_blank(text: &str) -> Option<&str> {
-    Some(text.trim()).filter(|text| !text.is_empty())
-}
+use text::{Strings, non_blank};
+pub use wait::{Next, Observation, OnProgress, PodQuery, Stall, Wait};

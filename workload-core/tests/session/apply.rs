@@ -129,3 +129,58 @@ fn a_secret_gets_no_digest_and_a_namespace_must_be_a_name() {
         &["namespace \"a/b\""],
     );
 }
+
+fn ray_cluster(groups: &[(&str, &str, u32)]) -> Desired {
+    let group = |(name, container, replicas): &(&str, &str, u32)| {
+        format!(
+            "{{groupName: {name}, replicas: {replicas}, template: {{spec: {{containers: [{{{container}}}]}}}}}}"
+        )
+    };
+    let groups = groups.iter().map(group).collect::<Vec<_>>().join(",");
+    let spec = format!("spec: {{headGroupSpec: {{template: {{}}}}, workerGroupSpecs: [{groups}]}}");
+    desired("ray.io/v1", "RayCluster", &spec)
+}
+
+#[test]
+fn an_edit_that_running_pods_would_not_follow_is_refused_or_replaces() {
+    let old = ray_cluster(&[("a", "image: v1, tty: true", 1)]);
+    // groups, then: whether it replaces, and whether it does for an object with only the first digest
+    let table = [
+        (vec![("a", "image: v1, tty: true", 3)], false, false),
+        (
+            vec![("a", "image: v1, tty: true", 1), ("b", "image: v2", 1)],
+            false,
+            false,
+        ),
+        (vec![("a", "image: v2, tty: true", 1)], true, true),
+        (vec![("a", "image: v1", 1)], true, false),
+        (vec![], true, true),
+    ];
+    let older = patched(
+        old.object(),
+        "metadata: {annotations: {workload-kube/pods-sha256: null}}",
+    );
+    for (groups, replaces, replaces_older) in table {
+        for (live, replaces) in [(old.object(), replaces), (&older, replaces_older)] {
+            let decide = |on_change| ray_cluster(&groups).decide(Some(live), on_change);
+            let expected = if replaces { Delete } else { ServerSideApply };
+            assert_eq!(decide(OnChange::Replace).unwrap(), expected, "{groups:?}");
+            let refused = matches!(decide(OnChange::Refuse), Err(Error::Changed(_)));
+            assert_eq!(refused, replaces, "{groups:?}");
+        }
+    }
+    let stopped = patched(
+        old.object(),
+        "spec: {suspend: true}, status: {state: suspended}",
+    );
+    let step = ray_cluster(&[]).decide(Some(&stopped), OnChange::Refuse);
+    assert_eq!(step.unwrap(), ServerSideApply);
+}
+
+#[test]
+fn a_ray_job_can_be_suspended_but_not_given_another_entrypoint() {
+    let job = |spec| desired("ray.io/v1", "RayJob", spec);
+    let step = |spec| job(spec).decide(Some(job("").object()), OnChange::Replace);
+    assert_eq!(step("spec: {suspend: true}").unwrap(), ServerSideApply);
+    assert_eq!(step("spec: {entrypoint: other}").unwrap(), Delete);
+}

@@ -83,7 +83,7 @@ fn summary_and_progress_each_have_their_order_of_reasons() {
     ] {
         let pod = with_status(status);
         assert_eq!(
-            (&*pod.reason, &*pod.progress().reason),
+            (&*pod.reason, &*pod.progress().reason.to_string()),
             (summary, progress),
             "{status}"
         );

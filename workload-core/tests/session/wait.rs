@@ -264,3 +264,45 @@ async fn each_end_of_one_pod_has_its_own_error() {
     outcome.unwrap();
     assert_eq!(progress, ["Pending, 0/1 ready", "Running, 1/1 ready"]);
 }
+
+#[tokio::test]
+async fn the_end_of_any_known_kind_ends_the_wait() {
+    let template = "{spec: {containers: [{name: a, image: i}]}}";
+    let runtime = |kind: &str, spec: String| {
+        let object = yaml(&format!(
+            "{{{kind}, metadata: {{name: x}}, spec: {{{spec}}}}}"
+        ));
+        GenericRuntime::from_object(plain(), object)
+            .infer()
+            .unwrap()
+    };
+    let tf = runtime(
+        "apiVersion: kubeflow.org/v1, kind: TFJob",
+        format!("tfReplicaSpecs: {{Worker: {{template: {template}}}}}"),
+    );
+    let ray = runtime(
+        "apiVersion: ray.io/v1, kind: RayJob",
+        format!("rayClusterSpec: {{headGroupSpec: {{template: {template}}}}}"),
+    );
+    let table = [
+        (
+            &tf,
+            "conditions: [{type: Failed, status: 'True', reason: R, message: m}]",
+            "failed: R: m",
+        ),
+        (
+            &tf,
+            "conditions: [{type: Succeeded, status: 'True'}]",
+            "run to completion",
+        ),
+        (
+            &ray,
+            "jobDeploymentStatus: Failed, reason: AppFailed",
+            "failed: AppFailed",
+        ),
+    ];
+    for (runtime, status, expected) in table {
+        let script = vec![workload(&format!("status: {{{status}}}")), Pods(vec![])];
+        assert_says(play(runtime, script).await.0, &[expected]);
+    }
+}

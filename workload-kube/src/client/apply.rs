@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::StreamExt;
-use kube::core::params::{Patch, PatchParams, PostParams};
+use kube::core::params::{DeleteParams, Patch, PatchParams, PostParams};
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
 use workload_core::manifest;
@@ -101,7 +101,12 @@ impl SessionClient {
                 {
                     return Err(rejected);
                 }
-                match self.send_delete(&at, Some(uid)).await {
+                let params = if desired.deletes_in_foreground() {
+                    DeleteParams::foreground()
+                } else {
+                    DeleteParams::background()
+                };
+                match self.send_delete(&at, Some(uid), params).await {
                     Ok(()) | Err(Error::NotFound(_)) => *deleted = true,
                     Err(error) => return Err(error),
                 }

@@ -18,7 +18,8 @@ impl DeleteClient for SessionClient {
         let outcome = if options.is_conditional() {
             self.delete_if_permitted(&at, options).await
         } else {
-            self.send_delete(&at, None).await
+            self.send_delete(&at, None, DeleteParams::background())
+                .await
         };
         match outcome {
             Err(Error::NotFound(_)) if options.if_missing() == IfMissing::Ignore => Ok(()),
@@ -38,12 +39,17 @@ impl SessionClient {
             .await?
             .ok_or_else(|| Error::NotFound(at.object.clone()))?;
         options.permit(&at.object, &live)?;
-        self.send_delete(at, Some(meta(&live, "uid"))).await
+        self.send_delete(at, Some(meta(&live, "uid")), DeleteParams::background())
+            .await
     }
 
-    /// Without a propagation policy, the server would orphan a Job's pods.
-    pub(super) async fn send_delete(&self, at: &Located, uid: Option<&str>) -> Result<(), Error> {
-        let mut params = DeleteParams::background();
+    /// `params` needs a propagation policy, or the server would orphan a Job's pods.
+    pub(super) async fn send_delete(
+        &self,
+        at: &Located,
+        uid: Option<&str>,
+        mut params: DeleteParams,
+    ) -> Result<(), Error> {
         params.preconditions = uid.map(|uid| Preconditions {
             uid: Some(uid.to_owned()),
             resource_version: None,

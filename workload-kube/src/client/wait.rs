@@ -30,7 +30,7 @@ impl SessionClient {
             let observation = tokio::select! {
                 biased;
                 Some(change) = workload.next(), if pods_are_listed || !pods_are_due => match change {
-                    // Without a rollout, the right to watch pods is enough.
+                    // Without a rollout, permission to watch pods is enough.
                     Err(Error::Denied { .. }) if !wait.has_rollout() => {
                         (workload, pods_are_due) = (stream::pending().boxed(), true);
                         continue;

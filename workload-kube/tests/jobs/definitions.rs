@@ -41,14 +41,10 @@ const SOURCES: [(&str, &str, &str); 6] = [
     ),
     ("rayjob", RAY, "config/crd/bases/ray.io_rayjobs.yaml"),
 ];
-const PATH_KEYS: [&str; 12] = [
+const PATH_KEYS: [&str; 8] = [
     "suspend",
-    "field",
-    "sum",
-    "atLeast",
     "priorityClass",
     "template",
-    "imageFrom",
     "path",
     "atMost",
     "nameFrom",
@@ -77,7 +73,7 @@ pub(crate) fn module_dir(module: &str) -> PathBuf {
 /// Every path in a description, with the key that holds it.
 fn paths<'a>(key: &'a str, value: &'a Value, found: &mut Vec<(&'a str, FieldPath)>) {
     match value {
-        Value::String(path) if PATH_KEYS.contains(&key) || path.starts_with("status.") => {
+        Value::String(path) if PATH_KEYS.contains(&key) => {
             found.push((key, path.parse().unwrap()));
         }
         Value::Array(items) => items.iter().for_each(|item| paths(key, item, found)),
@@ -119,7 +115,12 @@ fn every_shipped_path_exists_in_the_real_crd() {
             .find(|version| version["name"] == gvk.version())
             .unwrap();
 
-        let (everything, mut found) = (json!([description, known.layouts()]), Vec::new());
+        let everything = json!({
+            "suspend": known.suspend_field(),
+            "priorityClass": known.priority_class_field(),
+            "podSets": known.layouts(),
+        });
+        let mut found = Vec::new();
         paths("", &everything, &mut found);
         assert!(found.len() >= 6, "{name}: {found:?}");
         for (key, path) in found {
@@ -127,10 +128,7 @@ fn every_shipped_path_exists_in_the_real_crd() {
             let fits = match key {
                 "suspend" => schema["type"] == "boolean",
                 "template" => schema["properties"]["spec"]["properties"]["containers"].is_object(),
-                "field" => schema["type"].is_string(),
-                "message" | "priorityClass" | "imageFrom" | "nameFrom" => {
-                    schema["type"] == "string"
-                }
+                "priorityClass" | "nameFrom" => schema["type"] == "string",
                 _ => schema["type"] == "integer",
             };
             assert!(fits, "{name}: {key} {path} is {}", schema["type"]);

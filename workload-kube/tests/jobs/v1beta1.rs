@@ -44,6 +44,7 @@ async fn a_job_without_a_priority_class_starts_and_gives_its_quota_back() {
     let conditions = admitted["status"]["conditions"].as_array_mut().unwrap();
     let mut evicted = conditions[0].clone();
     (evicted["type"], evicted["reason"]) = (json!("Evicted"), json!("Preempted"));
+    evicted["status"] = json!("True");
     conditions.push(evicted);
     bench
         .ns

@@ -2,7 +2,7 @@ use serde_json::Value;
 
 use super::kubernetes::job_layout;
 use crate::kinds::entry::{KnownKind, Outcome, OwnerRole, TemplateChange};
-use crate::kinds::fields::{condition, items, number, path};
+use crate::kinds::fields::{condition, holds_since, items, number, path};
 use crate::kinds::layout::CountFactor;
 
 pub(in crate::kinds) fn job_set() -> KnownKind {
@@ -19,6 +19,7 @@ pub(in crate::kinds) fn job_set() -> KnownKind {
         template_change: TemplateChange::IgnoredByChildren,
         suspend: Some(path("spec.suspend")),
         active: is_active,
+        suspended_since: |object| holds_since(object, "Suspended"),
         ready: is_ready,
         outcome: Some(outcome),
         ..KnownKind::new("jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets")

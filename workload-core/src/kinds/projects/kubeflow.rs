@@ -1,7 +1,7 @@
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::kinds::entry::{KnownKind, Outcome, OwnerRole, TemplateChange};
-use crate::kinds::fields::{holds, items, number, path};
+use crate::kinds::fields::{holds, holds_since, items, number, path};
 use crate::kinds::layout::TemplateLayout;
 use crate::kinds::pods::ExpectedPods;
 
@@ -29,9 +29,8 @@ pub(in crate::kinds) fn mpi_job() -> KnownKind {
     let kind = KnownKind::new("kubeflow.org/v2beta1", "MPIJob", "mpijobs");
     KnownKind {
         wrapped_by_default: true,
-        // Its controller runs these two roles only, and the launcher through a Job.
+        // Its controller runs these two roles only.
         other_roles: None,
-        template_change: TemplateChange::IgnoredByChildren,
         ..training_job(kind, "mpiReplicaSpecs", &["Launcher", "Worker"])
     }
 }
@@ -86,7 +85,9 @@ fn training_job(kind: KnownKind, specs: &str, roles: &[&str]) -> KnownKind {
         other_roles: Some(layout("*")),
         suspend: Some(path("spec.runPolicy.suspend")),
         priority_class: Some(path("spec.runPolicy.schedulingPolicy.priorityClass")),
+        clean_up: Some((path("spec.runPolicy.cleanPodPolicy"), "Running")),
         active: is_active,
+        suspended_since: |object| holds_since(object, "Suspended"),
         ready: |job| holds(job, "Running"),
         outcome: Some(outcome),
         ..kind
@@ -110,9 +111,6 @@ fn add_wait_for_master(_: &Value, pods: &mut [ExpectedPods]) {
         return;
     }
     for workers in pods.iter_mut().filter(|pods| pods.located.name == "worker") {
-        workers.add_init_container(json!({
-            "name": "init-pytorch",
-            "resources": {"requests": {"cpu": "50m", "memory": "10Mi"}},
-        }));
+        workers.add_waiting_container("init-pytorch", "50m", "10Mi");
     }
 }

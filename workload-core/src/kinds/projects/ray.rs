@@ -1,7 +1,8 @@
+use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::kinds::entry::{KnownKind, Outcome, OwnerRole, Refusal, TemplateChange};
-use crate::kinds::fields::{condition, holds, path, text};
+use crate::kinds::fields::{condition, holds, items, path, text};
 use crate::kinds::layout::{CountRule, LocatedTemplate, TemplateLayout};
 use crate::kinds::pods::ExpectedPods;
 
@@ -62,6 +63,7 @@ pub(in crate::kinds) fn job() -> KnownKind {
             )
         },
         ready: |job| job["status"]["rayClusterStatus"]["state"] == "ready",
+        suspended_since: job_suspended_since,
         outcome: Some(job_outcome),
         ..KnownKind::new(V1, "RayJob", "rayjobs")
     }
@@ -116,12 +118,8 @@ fn add_containers(object: &Value, spec: &Value, pods: &mut [ExpectedPods]) {
     let [head, groups @ ..] = pods else {
         return;
     };
-    let small = |name| {
-        let requests = json!({"cpu": "200m", "memory": "256Mi"});
-        json!({"name": name, "resources": {"requests": requests}})
-    };
     for workers in groups {
-        workers.add_init_container(small("wait-gcs-ready"));
+        workers.add_waiting_container("wait-gcs-ready", "200m", "256Mi");
     }
     if spec["enableInTreeAutoscaling"] == true {
         let usual = json!({"cpu": "500m", "memory": "512Mi"});
@@ -134,7 +132,8 @@ fn add_containers(object: &Value, spec: &Value, pods: &mut [ExpectedPods]) {
     // A Job cleans up Redis once the head is gone, so it can run on the head's quota.
     let annotated = text(&object["metadata"]["annotations"]["ray.io/ft-enabled"]);
     if annotated.eq_ignore_ascii_case("true") || !spec["gcsFaultToleranceOptions"].is_null() {
-        head.add_init_container(small("redis-cleanup"));
+        let resources = json!({"requests": {"cpu": "200m", "memory": "256Mi"}});
+        head.add_init_container(json!({"name": "redis-cleanup", "resources": resources}));
     }
 }
 
@@ -177,6 +176,16 @@ fn cluster_is_active(cluster: &Value) -> bool {
     holds(cluster, "RayClusterSuspending")
         || !text(&status["head"]["podIP"]).is_empty()
         || (is_reported && status["state"] != "suspended")
+}
+
+/// The status has no time for it, but is not written again until the job is resumed.
+fn job_suspended_since(job: &Value) -> Option<Timestamp> {
+    let writes = items(&job["metadata"]["managedFields"]).iter();
+    writes
+        .filter(|write| write["subresource"] == "status")
+        .filter_map(|write| text(&write["time"]).parse().ok())
+        .max()
+        .filter(|_| job["status"]["jobDeploymentStatus"] == "Suspended")
 }
 
 fn job_outcome(job: &Value) -> Option<Outcome> {

@@ -42,6 +42,10 @@ const SHIPPED: [&str; 6] = [
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 ///
+/// For a [known kind](crate::kinds) that can be suspended, `apiVersion` and `kind` are enough: a
+/// description without `active` takes every key that it leaves out from the table, and adds to the
+/// table's `refuse` and `skip`. One with `active` takes only `plural` and `podSets`.
+///
 /// | Key | Meaning |
 /// |---|---|
 /// | `apiVersion`, `kind`, `plural` | The kind. A [known kind](crate::kinds) needs no plural. |
@@ -85,7 +89,7 @@ pub(super) struct Fields {
     pub(super) pod_sets: Vec<TemplateLayout>,
     #[serde(default)]
     pub(super) helper_pods: Vec<HelperPod>,
-    pub(super) active: Predicate,
+    pub(super) active: Option<Predicate>,
     pub(super) ready: Option<Predicate>,
     pub(super) succeeded: Option<Predicate>,
     pub(super) failed: Option<Predicate>,
@@ -94,6 +98,12 @@ pub(super) struct Fields {
     pub(super) skip: Option<Predicate>,
     #[serde(default)]
     pub(super) refuse: Vec<Refusal>,
+    /// The entry that says which pods there are, if the description has no `podSets`.
+    #[serde(skip)]
+    pub(super) table_pods: Option<&'static KnownKind>,
+    /// The entry that stands in for every other key left out, if the description has no `active`.
+    #[serde(skip)]
+    pub(super) table: Option<&'static KnownKind>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -146,13 +156,32 @@ impl JobDescription {
     ///
     /// If a key is unknown, missing or wrong.
     pub fn from_json(description: &Value) -> Result<Self, DescriptionError> {
+        let known = Gvk::of_json(description).as_ref().and_then(KnownKind::find);
+        let table = known.filter(|_| description["active"].is_null());
+        let mut description = description.clone();
+        if let (Some(table), Value::Object(keys)) = (table, &mut description) {
+            for (key, path) in [
+                ("suspend", table.suspend_field()),
+                ("priorityClass", table.priority_class_field()),
+            ] {
+                if let Some(path) = path {
+                    keys.entry(key).or_insert_with(|| path.to_string().into());
+                }
+            }
+        }
         let mut fields: Fields =
-            serde_path_to_error::deserialize(description).map_err(|error| {
+            serde_path_to_error::deserialize(&description).map_err(|error| {
                 fault(
                     error.path().to_string().trim_start_matches('.'),
                     error.inner(),
                 )
             })?;
+        fields.table = table;
+        require(
+            fields.active.is_some() || table.is_some(),
+            "",
+            "missing field `active`",
+        )?;
         let gvk = Gvk::new(&fields.api_version, &fields.kind);
         let named = NameRule::DnsSubdomain.accepts(gvk.group())
             && NameRule::DnsLabel.accepts(gvk.version());
@@ -167,7 +196,6 @@ impl JobDescription {
             "write the kind's name, such as Render",
         )?;
 
-        let known = KnownKind::find(&gvk);
         let plural = fields
             .plural
             .as_deref()
@@ -183,13 +211,12 @@ impl JobDescription {
             .map_err(|error| fault("plural", error))?;
         let resource = ApiResource::new(gvk, plural);
 
-        // The table's own paths are left out: an older version of a known kind may lack optional ones.
-        let expected = fields.expected();
         if fields.pod_sets.is_empty() {
-            let known =
-                known.ok_or_else(|| fault("podSets", "say where at least one pod template is"))?;
-            fields.pod_sets = known.layouts().to_vec();
+            fields.table_pods = known.filter(|known| !known.layouts().is_empty());
+            let problem = "say where at least one pod template is";
+            require(fields.table_pods.is_some(), "podSets", problem)?;
         }
+        let expected = fields.expected();
         fields.check()?;
         Ok(Self {
             resource,

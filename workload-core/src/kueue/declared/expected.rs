@@ -5,7 +5,8 @@ use super::predicate::Predicate;
 use crate::path::{ExpectedField, FieldPath, FieldType};
 
 impl Fields {
-    /// Every path that the description's author wrote, with the type that it needs.
+    /// Every path that the description's author wrote, with the type that it needs. The table's
+    /// layouts are left out, since an older version of a known kind may lack optional fields.
     pub(super) fn expected(&self) -> Vec<ExpectedField> {
         let mut found = Vec::new();
         let mut expect = |path: &FieldPath, type_| {
@@ -36,9 +37,14 @@ impl Fields {
             expect(path, FieldType::String);
         }
 
-        let optional = [&self.ready, &self.succeeded, &self.failed, &self.skip];
+        let optional = [
+            &self.active,
+            &self.ready,
+            &self.succeeded,
+            &self.failed,
+            &self.skip,
+        ];
         let tests = (optional.into_iter().flatten())
-            .chain([&self.active])
             .chain(self.helper_pods.iter().map(|helper| &helper.when))
             .chain(self.refuse.iter().map(|rule| &rule.when));
         for test in tests {

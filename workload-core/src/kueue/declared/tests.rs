@@ -1,6 +1,7 @@
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
+use crate::kueue::{Completion, GenericJob, JobError, JobKind, PodSetInfo, Workload};
 use crate::object::Gvk;
 
 fn render() -> Value {
@@ -265,4 +266,81 @@ fn shipped_kinds_read_their_status() {
             "{kind} {status}"
         );
     }
+}
+
+#[test]
+fn a_description_with_its_own_active_takes_only_the_pods_from_the_table() {
+    let description = json!({
+        "apiVersion": "ray.io/v1", "kind": "RayJob", "suspend": "spec.suspend",
+        "active": {"field": "status.jobId"},
+    });
+    let object = json!({
+        "spec": {"rayClusterSpec": {"headGroupSpec": {"template": template()}}},
+        "status": {"jobId": "1", "jobDeploymentStatus": "Failed"},
+    });
+    let kind = JobKind::declared(JobDescription::from_json(&description).unwrap());
+    let job = kind.decode(&object).unwrap();
+    assert_eq!(sizes(&job), [("head".into(), 1)]);
+    assert_eq!((job.finished(), job.pods_ready()), (None, true));
+    assert!(job.validate(None).is_empty());
+}
+
+#[test]
+fn a_kubeflow_job_is_asked_to_end_its_pods_unless_it_says_otherwise() {
+    for (written, expected) in [(json!(null), "Running"), (json!("None"), "None")] {
+        let roles = json!({"PS": {"template": template()}});
+        let spec = json!({"runPolicy": {"cleanPodPolicy": written}, "tfReplicaSpecs": roles});
+        let mut job = shipped("TFJob", &json!({"spec": spec}));
+        job.run(&[PodSetInfo::default()]).unwrap();
+        assert_eq!(json!(job)["spec"]["runPolicy"]["cleanPodPolicy"], expected);
+    }
+}
+
+fn ray_cluster(replicas: i32, least: i32) -> DeclaredJob {
+    let group = json!({"groupName": "w", "replicas": replicas, "minReplicas": least, "template": template()});
+    let spec = json!({"headGroupSpec": {"template": template()}, "workerGroupSpecs": [group]});
+    shipped("RayCluster", &json!({"spec": spec}))
+}
+
+#[test]
+fn a_job_that_was_charged_as_written_cannot_grow_unnoticed() {
+    let old = ray_cluster(1, 2);
+    assert_eq!(ray_cluster(1, 50).validate(Some(&old)).len(), 1);
+    // The first changes no count, and the second makes the job queue again.
+    assert!(ray_cluster(1, 2).validate(Some(&old)).is_empty());
+    assert!(ray_cluster(50, 2).validate(Some(&old)).is_empty());
+
+    let mut started = ray_cluster(1, 50);
+    started
+        .run(&[PodSetInfo::default(), PodSetInfo::default()])
+        .unwrap();
+    assert!(started.validate(Some(&old)).is_empty());
+}
+
+#[test]
+fn only_a_job_that_was_started_elsewhere_keeps_a_workload_that_is_too_small() {
+    let workload = |workers| {
+        let mut workload = Workload::default();
+        workload.spec.pod_sets = ray_cluster(workers, 0).pod_sets().unwrap();
+        workload
+    };
+    let mut job = ray_cluster(1, 2);
+    assert!(job.accepts_running(&workload(1)));
+    assert!(!job.accepts_running(&workload(3)));
+    job.run(&[PodSetInfo::default(), PodSetInfo::default()])
+        .unwrap();
+    assert!(!job.accepts_running(&workload(1)));
+}
+
+#[test]
+fn only_a_job_that_has_run_waits_for_terminating_pods() {
+    let suspended = json!({"type": "Suspended", "status": "True", "lastTransitionTime": "2026-01-01T00:00:00Z"});
+    let spec = json!({"tfReplicaSpecs": {"PS": {"template": template()}}});
+    let mut job = shipped(
+        "TFJob",
+        &json!({"spec": spec, "status": {"conditions": [suspended]}}),
+    );
+    assert_eq!(job.terminating_until(), None);
+    job.restore(&[PodSetInfo::default()]).unwrap();
+    assert!(job.terminating_until().is_some());
 }

@@ -6,7 +6,7 @@
 
 use serde_json::{Map, Value};
 
-use super::DIGEST_ANNOTATION;
+use super::digests::{DIGEST_ANNOTATION, PODS_ANNOTATION, contains};
 use crate::session::prepare::items;
 
 /// Whether the manager that applied the digest of `live` still has every field of `desired`.
@@ -37,7 +37,10 @@ pub(super) fn is_intact(desired: &Value, live: &Value) -> bool {
 
 fn owns_fields(owned: &Value, desired: &Value, live: &Value, skip: &dyn Fn(&str) -> bool) -> bool {
     let mut fields = desired.as_object().into_iter().flatten();
-    fields.all(|(key, value)| skip(key) || owns(&owned[format!("f:{key}")], value, &live[key]))
+    // An older object lacks the second digest, which is no reason to write to it.
+    fields.all(|(key, value)| {
+        skip(key) || key == PODS_ANNOTATION || owns(&owned[format!("f:{key}")], value, &live[key])
+    })
 }
 
 fn owns(owned: &Value, desired: &Value, live: &Value) -> bool {
@@ -72,18 +75,4 @@ fn owns_items(members: &Map<String, Value>, desired: &[Value], live: &[Value]) -
         owned.is_some_and(|owned| owns(owned, wanted, found))
     };
     live.len() >= desired.len() && desired.iter().zip(live).all(owns_item)
-}
-
-/// Whether `live` is `desired`, give or take fields that the server has defaulted.
-fn contains(live: &Value, desired: &Value) -> bool {
-    match desired {
-        Value::Object(fields) => fields
-            .iter()
-            .all(|(key, value)| contains(&live[key], value)),
-        Value::Array(wanted) => {
-            let found = items(live);
-            found.len() == wanted.len() && found.iter().zip(wanted).all(|(a, b)| contains(a, b))
-        }
-        value => value == live,
-    }
 }

@@ -3,37 +3,47 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::Deserialize;
 
-use super::{Controller, Obstacle, PodSummary, ReadyCount};
 use crate::kinds::PodPhase;
 use crate::session::{Strings, non_blank};
 
 #[derive(Deserialize)]
 pub(super) struct Pod {
-    metadata: Option<Metadata>,
-    spec: Option<Spec>,
-    status: Option<Status>,
+    pub(super) metadata: Option<Metadata>,
+    pub(super) spec: Option<Spec>,
+    pub(super) status: Option<Status>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Metadata {
-    namespace: Option<String>,
-    name: Option<String>,
-    uid: Option<String>,
-    labels: Option<Strings>,
-    annotations: Option<Strings>,
-    creation_timestamp: Option<Time>,
-    deletion_timestamp: Option<Time>,
-    owner_references: Option<Vec<Controller>>,
+pub(super) struct Metadata {
+    pub(super) namespace: Option<String>,
+    pub(super) name: Option<String>,
+    pub(super) uid: Option<String>,
+    pub(super) labels: Option<Strings>,
+    pub(super) annotations: Option<Strings>,
+    pub(super) creation_timestamp: Option<Time>,
+    pub(super) deletion_timestamp: Option<Time>,
+    pub(super) owner_references: Option<Vec<Controller>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Spec {
-    node_name: Option<String>,
-    containers: Option<Vec<Named>>,
+    pub(super) node_name: Option<String>,
+    pub(super) containers: Option<Vec<Named>>,
     pub(super) scheduling_gates: Option<Vec<Named>>,
     pub(super) readiness_gates: Option<Vec<Named>>,
+}
+
+/// The owner that manages a pod.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub(in crate::session) struct Controller {
+    pub(in crate::session) kind: String,
+    pub(in crate::session) name: String,
+    pub(in crate::session) uid: String,
+    #[serde(rename = "controller")]
+    pub(super) manages: Option<bool>,
 }
 
 /// A container or a gate.
@@ -47,9 +57,10 @@ pub(super) struct Named {
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Status {
-    phase: Option<String>,
+    #[serde(default)]
+    pub(super) phase: PodPhase,
     #[serde(rename = "podIP")]
-    pod_ip: Option<String>,
+    pub(super) pod_ip: Option<String>,
     pub(super) reason: Option<String>,
     pub(super) message: Option<String>,
     conditions: Option<Vec<Condition>>,
@@ -135,67 +146,18 @@ impl Status {
         })
     }
 
-    fn summary_reason(&self) -> Option<&str> {
+    pub(super) fn summary_reason(&self) -> Option<&str> {
         given(self.reason.as_ref())
             .or_else(|| self.containers().find_map(Container::waiting_reason))
             .or_else(|| Some(self.containers().find_map(Container::abnormal_exit)?.0))
     }
 
-    fn progress_reason(&self) -> Option<&str> {
+    pub(super) fn progress_reason(&self) -> Option<&str> {
         let mut unready = self.containers().rev().filter(|container| !container.ready);
         unready
             .find_map(Container::waiting_reason)
             .or_else(|| given(self.reason.as_ref()))
             .or_else(|| self.init_containers().find_map(Container::waiting_reason))
             .or_else(|| given(self.condition("PodScheduled", "False")?.reason.as_ref()))
-    }
-}
-
-impl From<Pod> for PodSummary {
-    fn from(pod: Pod) -> Self {
-        let metadata = pod.metadata.unwrap_or_default();
-        let spec = pod.spec.unwrap_or_default();
-        let status = pod.status.unwrap_or_default();
-        let deleting = metadata.deletion_timestamp.is_some();
-        let ready = status.condition("Ready", "True").is_some();
-        let phase = PodPhase::parse(status.phase.as_deref().unwrap_or_default());
-        let mut containers = ReadyCount::default();
-        for container in status.containers() {
-            containers.ready = containers.ready.saturating_add(container.ready.into());
-            containers.total = containers.total.saturating_add(1);
-        }
-        let mut owners = metadata.owner_references.into_iter().flatten();
-        let mut summary = Self {
-            namespace: metadata.namespace.unwrap_or_default(),
-            name: metadata.name.unwrap_or_default(),
-            uid: metadata.uid.unwrap_or_default(),
-            labels: metadata.labels.unwrap_or_default(),
-            created_at: metadata.creation_timestamp.map(|time| time.0),
-            deleting,
-            phase,
-            containers,
-            restarts: status
-                .containers()
-                .map(|container| u64::from(container.restart_count))
-                .sum(),
-            reason: status.summary_reason().unwrap_or("-").to_owned(),
-            is_ready: ready && !deleting,
-            obstacle: (!ready).then(|| Box::new(Obstacle::find(phase, &spec, &status))),
-            progress_reason: status.progress_reason().unwrap_or("-").to_owned(),
-            controller: owners
-                .find(|owner| owner.manages == Some(true))
-                .map(Box::new),
-            container_names: spec
-                .containers
-                .into_iter()
-                .flatten()
-                .map(|c| c.name)
-                .collect(),
-            node_name: spec.node_name.unwrap_or_default(),
-            pod_ip: status.pod_ip.unwrap_or_default(),
-            ..Self::default()
-        };
-        summary.set_annotations(metadata.annotations.unwrap_or_default());
-        summary
     }
 }

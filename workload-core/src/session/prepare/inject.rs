@@ -79,6 +79,7 @@ pub(in crate::session) fn slots(
         inject
     };
     let known = Gvk::of_json(object).as_ref().and_then(KnownKind::find);
+    // Each template that is injected is checked below, and the rest is the API server's to refuse.
     let located = known
         .and_then(|known| known.locate(object).ok())
         .unwrap_or_default();

@@ -5,7 +5,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::{RefProvider, Runtime, TargetRef, WorkloadType, delete_options};
+use super::traits::{RefProvider, Runtime, TargetRef, delete_options};
+use super::workload_type::WorkloadType;
 use crate::kinds::KnownKind;
 use crate::manifest;
 use crate::object::{Gvk, ObjectRef};
@@ -199,7 +200,9 @@ impl GenericRuntime {
             let count = expected.entry(slot.role).or_default();
             *count = count.saturating_add(slot.pods);
         }
+        let named = || KnownKind::find(&self.kind().gvk()?);
         Ok(Goal {
+            kind: KnownKind::find(&workload.gvk).or_else(named),
             workload,
             keys: self.session.keys.clone(),
             expected,

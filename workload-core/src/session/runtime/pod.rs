@@ -4,7 +4,8 @@ use async_trait::async_trait;
 use k8s_openapi::api::core::v1::PodSpec;
 use serde_json::{Value, json};
 
-use super::{RefProvider, Runtime, TargetRef, WorkloadType, delete_options};
+use super::traits::{RefProvider, Runtime, TargetRef, delete_options};
+use super::workload_type::WorkloadType;
 use crate::object::Gvk;
 use crate::session::pod::POD;
 use crate::session::prepare::{Node, Stamp, Treatment, prepare_pod, target_container, to_json};

@@ -1,8 +1,11 @@
 //! The judge of a single, named pod.
 
-use super::{Next, Observation, Progress, Stall, check_live};
+use super::protocol::{Next, Observation};
+use super::report::Stall;
+use crate::kinds::PodPhase;
 use crate::object::ObjectRef;
-use crate::session::{Error, PodSummary};
+use crate::session::pod::POD;
+use crate::session::{Error, Obstacle, PodSummary, Progress};
 
 #[derive(Default)]
 pub(super) struct OnePod {
@@ -45,6 +48,34 @@ impl OnePod {
     }
 
     pub(super) fn explain(&self, stall: &mut Stall) {
-        stall.list_unready(&self.last);
+        stall.list_unready(self.last.as_ref().and_then(obstacle));
+    }
+}
+
+/// The name of a pod that is not ready, and why it is not.
+pub(super) fn obstacle(pod: &PodSummary) -> Option<(String, Obstacle)> {
+    Some((pod.name.clone(), pod.obstacle.as_deref()?.clone()))
+}
+
+/// The error for a pod that is no longer live, and so can be neither waited for nor attached to.
+pub(in crate::session) fn check_live(pod: &PodSummary) -> Result<(), Error> {
+    match pod.phase {
+        _ if pod.deleting => Err(Error::PodDeleted {
+            pod: pod.name.clone(),
+        }),
+        PodPhase::Failed => Err(Error::PodFailed {
+            pod: pod.name.clone(),
+            reason: pod
+                .obstacle
+                .as_ref()
+                .map_or(&pod.reason, |why| &why.detail)
+                .clone(),
+        }),
+        PodPhase::Succeeded => Err(Error::Completed(ObjectRef::namespaced(
+            POD,
+            &pod.namespace,
+            &pod.name,
+        ))),
+        _ => Ok(()),
     }
 }

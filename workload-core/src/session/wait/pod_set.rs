@@ -2,20 +2,24 @@
 
 use std::collections::BTreeMap;
 
+use super::one_pod::{check_live, obstacle};
+use super::protocol::{Next, Observation};
+use super::report::Stall;
 use super::workload::WorkloadState;
-use super::{Next, Observation, Progress, Stall, check_live};
-use crate::kinds::PodPhase;
+use crate::kinds::{KnownKind, PodPhase};
 use crate::object::ObjectRef;
-use crate::session::{Error, Key, Keys, PodSummary, ReadyCount};
+use crate::session::{Error, Key, Keys, PodSummary, Progress, ReadyCount, WaitReason};
 
 /// What a workload's pods have to amount to.
 pub(in crate::session) struct Goal {
     pub(in crate::session) workload: ObjectRef,
+    /// What its status means: its own kind if that is known, else the one that its type names.
+    pub(in crate::session) kind: Option<&'static KnownKind>,
     pub(in crate::session) keys: Keys,
     /// The pods expected of each role; the empty role stands for none.
     pub(in crate::session) expected: BTreeMap<String, u32>,
-    /// For a workload that runs to an end, how many pods succeed on the way. Such a workload also
-    /// fails with its first failed pod.
+    /// For every type but `generic`, how many pods succeed on the way to the end. Such a workload
+    /// also fails with its first failed pod.
     pub(in crate::session) completions: Option<u32>,
 }
 
@@ -85,7 +89,8 @@ impl PodSet {
             Observation::Pod(pod) => self.put(*pod),
             Observation::PodGone(name) => self.remove(&name),
             Observation::Workload(object) => {
-                let now = WorkloadState::read(&self.goal.workload.gvk, object.as_ref());
+                let now =
+                    WorkloadState::read(&self.goal.workload.gvk, self.goal.kind, object.as_ref());
                 let moved_on = now.supersedes(&self.workload);
                 self.workload = now;
                 if moved_on {
@@ -131,21 +136,19 @@ impl PodSet {
 
     fn verdict(&self) -> Result<Next, Error> {
         let tally = &self.tally;
-        if let Some(completions) = self.goal.completions {
-            if tally.failed > 0 {
-                let mut failed = self
-                    .pods
-                    .values()
-                    .filter(|pod| pod.phase == PodPhase::Failed);
-                failed.try_for_each(check_live)?;
-            }
-            if let Some(reason) = self.workload.failure.clone() {
-                let object = Box::new(self.goal.workload.clone());
-                return Err(Error::WorkloadFailed { object, reason });
-            }
-            if tally.live == 0 && (tally.succeeded >= completions || self.workload.complete) {
-                return Err(Error::Completed(self.goal.workload.clone()));
-            }
+        let completions = self.goal.completions;
+        if completions.is_some() && tally.failed > 0 {
+            let pods = self.pods.values();
+            let mut failed = pods.filter(|pod| pod.phase == PodPhase::Failed);
+            failed.try_for_each(check_live)?;
+        }
+        if let Some(reason) = self.workload.failure.clone() {
+            let object = Box::new(self.goal.workload.clone());
+            return Err(Error::WorkloadFailed { object, reason });
+        }
+        let all_succeeded = completions.is_some_and(|needed| tally.succeeded >= needed);
+        if tally.live == 0 && (all_succeeded || self.workload.complete) {
+            return Err(Error::Completed(self.goal.workload.clone()));
         }
         let ready = tally.ready == tally.live
             && tally.attachable > 0
@@ -166,9 +169,9 @@ impl PodSet {
             },
             count: ReadyCount { ready, total },
             reason: match total.saturating_sub(ready) {
-                _ if tally.present() == 0 => "waiting for candidate pods".to_owned(),
-                0 => "-".to_owned(),
-                unready => format!("waiting for {unready}/{total} pods"),
+                _ if tally.present() == 0 => WaitReason::NoPods,
+                0 => WaitReason::Nothing,
+                _ => WaitReason::Pods(ReadyCount { ready, total }),
             },
         })
     }
@@ -182,7 +185,8 @@ impl PodSet {
         stall.list_unready(
             self.pods
                 .values()
-                .filter(|pod| pod.phase != PodPhase::Succeeded),
+                .filter(|pod| pod.phase != PodPhase::Succeeded)
+                .filter_map(obstacle),
         );
         if self.tally.live > 0 && self.tally.attachable == 0 {
             stall.notes.push("no live pod is attachable".to_owned());

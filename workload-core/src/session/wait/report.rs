@@ -3,34 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::kinds::PodPhase;
 use crate::object::ObjectRef;
-use crate::session::{Obstacle, PodSummary, ReadyCount};
-
-/// How far a wait has come.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[doc(alias = "PodReadinessProgress")]
-#[non_exhaustive]
-pub struct Progress {
-    /// The pod's phase. For a set of pods, `Running` if any runs and `Pending` otherwise.
-    pub phase: PodPhase,
-    /// Containers for one pod, and pods for a set. There, a pod that has succeeded counts as ready
-    /// and a missing one counts in the total.
-    pub count: ReadyCount,
-    /// What is being waited for, or `-`.
-    pub reason: String,
-}
-
-impl fmt::Display for Progress {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}, {} ready", self.phase, self.count)?;
-        if self.reason == "-" {
-            Ok(())
-        } else {
-            write!(f, ", {}", self.reason)
-        }
-    }
-}
+use crate::session::{Obstacle, Progress};
 
 /// Why a wait ran out of time. It displays as a short report, one cause to a line.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,9 +30,8 @@ pub struct Stall {
 const SHOWN: usize = 10;
 
 impl Stall {
-    pub(super) fn list_unready<'a>(&mut self, pods: impl IntoIterator<Item = &'a PodSummary>) {
-        let named = |pod: &PodSummary| Some((pod.name.clone(), pod.obstacle.as_deref()?.clone()));
-        self.unready = pods.into_iter().filter_map(named).collect();
+    pub(super) fn list_unready(&mut self, pods: impl IntoIterator<Item = (String, Obstacle)>) {
+        self.unready = pods.into_iter().collect();
         self.unready.sort_by_key(|(_, obstacle)| obstacle.kind);
     }
 }

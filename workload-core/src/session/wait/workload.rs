@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::kinds::KnownKind;
 use crate::object::Gvk;
 use crate::session::prepare::{items, text};
 
@@ -18,7 +19,7 @@ pub(super) struct WorkloadState {
 }
 
 impl WorkloadState {
-    pub(super) fn read(gvk: &Gvk, object: Option<&Value>) -> Self {
+    pub(super) fn read(gvk: &Gvk, kind: Option<&KnownKind>, object: Option<&Value>) -> Self {
         let Some(object) = object else {
             return Self {
                 rollout: has_rollout(gvk).then(|| "there is no rollout".to_owned()),
@@ -26,30 +27,25 @@ impl WorkloadState {
                 ..Self::default()
             };
         };
-        let holds = |kind: &str| {
-            let conditions = items(&object["status"]["conditions"]);
-            let found = conditions
-                .iter()
-                .find(|c| c["type"] == kind && c["status"] == "True")?;
-            Some(format!(
-                "{}: {}",
-                text(found, "/reason"),
-                text(found, "/message")
-            ))
+        let outcome = kind.and_then(|kind| kind.outcome(object));
+        let is_suspended = match kind {
+            Some(kind) => kind.is_suspended(object),
+            // A guess, which is only ever shown.
+            None => object["spec"]["suspend"] == true,
         };
-        let suspended = ["/spec/suspend", "/spec/runPolicy/suspend"]
+        let suspended = is_suspended.then(|| format!("the {} is suspended", gvk.kind()));
+        let replica_failure = items(&object["status"]["conditions"])
             .iter()
-            .any(|field| object.pointer(field) == Some(&Value::Bool(true)));
-        let suspended = suspended.then(|| format!("the {} is suspended", gvk.kind()));
+            .find(|found| found["type"] == "ReplicaFailure" && found["status"] == "True")
+            .map(|found| format!("{}: {}", text(found, "/reason"), text(found, "/message")));
         Self {
             uid: object["metadata"]["uid"].as_str().map(str::to_owned),
             rollout: has_rollout(gvk).then(|| pending_rollout(object)).flatten(),
-            failure: holds("Failed"),
-            complete: holds("Complete").or_else(|| holds("Succeeded")).is_some(),
-            notes: suspended
-                .into_iter()
-                .chain(holds("ReplicaFailure"))
-                .collect(),
+            complete: outcome.as_ref().is_some_and(|outcome| outcome.succeeded),
+            failure: outcome
+                .filter(|outcome| !outcome.succeeded)
+                .map(|failure| format!("{}: {}", failure.reason, failure.message)),
+            notes: suspended.into_iter().chain(replica_failure).collect(),
         }
     }
 

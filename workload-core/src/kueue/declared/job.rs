@@ -1,0 +1,260 @@
+use std::sync::Arc;
+
+use k8s_openapi::jiff::Timestamp;
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+
+use super::description::{Fields, JobDescription};
+use super::pods::{pod_sets, text};
+use super::predicate::Predicate;
+use crate::admission::FieldError;
+use crate::kinds::{ExpectedPods, KnownKind, Outcome};
+use crate::kueue::podset::equivalence;
+use crate::kueue::{Completion, GenericJob, JobError, JobKind, PodSet, PodSetInfo, Workload};
+use crate::path::{FieldPath, PathError};
+
+/// The annotation of a job of a known kind that has been started or stopped here.
+const LAST_RUN: &str = "workload-core/last-run";
+/// It was admitted for all the pods that the table of known kinds expects.
+const FULLY_CHARGED: &str = "fully-charged";
+const STOPPED: &str = "stopped";
+
+/// An object read through a [`JobDescription`]. It serializes as the object.
+#[derive(Clone, Debug)]
+pub struct DeclaredJob {
+    fields: Arc<Fields>,
+    object: Value,
+}
+
+impl JobKind<DeclaredJob> {
+    /// The kind that `description` describes. An operator refuses to start if the served schema
+    /// lacks one of the description's paths, or has it with another type.
+    pub fn declared(description: JobDescription) -> Self {
+        let JobDescription {
+            resource,
+            fields,
+            expected,
+        } = description;
+        Self::with_decoder(resource, move |object| {
+            if fields
+                .suspend
+                .find(object)?
+                .is_some_and(|suspend| !suspend.is_boolean())
+            {
+                return Err(PathError::WrongType {
+                    path: fields.suspend.clone(),
+                    expected: "true or false",
+                }
+                .into());
+            }
+            Ok(DeclaredJob {
+                fields: fields.clone(),
+                object: object.clone(),
+            })
+        })
+        .expecting(expected)
+    }
+}
+
+impl DeclaredJob {
+    /// Applies `change` to the template of each of `pods` with its info, or on an error to none.
+    fn change_templates(
+        &mut self,
+        pods: Vec<ExpectedPods>,
+        infos: &[PodSetInfo],
+        change: impl Fn(&PodSetInfo, &mut Value) -> Result<(), JobError>,
+    ) -> Result<bool, JobError> {
+        if pods.len() != infos.len() {
+            return Err(JobError::InfoCount {
+                expected: pods.len(),
+                found: infos.len(),
+            });
+        }
+        let mut object = self.object.clone();
+        for (pods, info) in pods.into_iter().zip(infos) {
+            let template = pods.located.path.entry(&mut object)?;
+            if template.is_null() {
+                *template = pods.template;
+            }
+            change(info, template)?;
+        }
+        Ok(std::mem::replace(&mut self.object, object) != self.object)
+    }
+
+    fn last_run(&self) -> Option<&str> {
+        self.object["metadata"]["annotations"][LAST_RUN].as_str()
+    }
+
+    fn set_last_run(&mut self, state: &str) -> Result<(), PathError> {
+        if self.fields.table_pods.is_some() {
+            let annotations = FieldPath::default().key("metadata").key("annotations");
+            *annotations.key(LAST_RUN).entry(&mut self.object)? = state.into();
+        }
+        Ok(())
+    }
+
+    /// Whether it may have been admitted for its pods as they are written, which can be too few.
+    fn may_be_undercharged(&self) -> bool {
+        self.fields.table_pods.is_some() && self.last_run() != Some(FULLY_CHARGED)
+    }
+
+    /// Whether its pods differ from those of `old` in a way that such an admission would not show.
+    fn changes_unnoticed(&self, old: &Self) -> bool {
+        let charge = |pods: Result<Vec<ExpectedPods>, JobError>| {
+            let sets = pod_sets(&pods.ok()?).ok()?.into_iter();
+            let sizes = sets.map(|set| Some((set.count, set.requests_per_pod().ok()?)));
+            sizes.collect::<Option<Vec<_>>>()
+        };
+        let real = |job: &Self| charge(job.fields.pods(&job.object));
+        let written = |job: &Self| charge(job.fields.pods_as_written(&job.object));
+        !old.is_suspended()
+            && !self.is_suspended()
+            && self.may_be_undercharged()
+            && real(self) != real(old)
+            && written(self) == written(old)
+    }
+
+    fn refusals(&self) -> Vec<String> {
+        let table = self.fields.table.iter();
+        let known = table.flat_map(|table| table.refusals(&self.object));
+        let own = self.fields.refuse.iter();
+        let own = own.filter(|rule| rule.when.holds(&self.object));
+        let known = known.map(|refusal| refusal.to_string());
+        known.chain(own.map(|rule| rule.message.clone())).collect()
+    }
+
+    /// By the description's own test if it has one, and else by the table.
+    fn test(&self, own: Option<&Predicate>, known: fn(&KnownKind, &Value) -> bool) -> Option<bool> {
+        let own = own.map(|test| test.holds(&self.object));
+        own.or_else(|| Some(known(self.fields.table?, &self.object)))
+    }
+
+    fn set_suspend(&mut self, suspend: bool) {
+        // Decoding has checked that the path leads through mappings.
+        if let Ok(field) = self.fields.suspend.entry(&mut self.object) {
+            *field = suspend.into();
+        }
+    }
+}
+
+impl GenericJob for DeclaredJob {
+    fn is_suspended(&self) -> bool {
+        self.fields
+            .suspend
+            .get(&self.object)
+            .is_ok_and(|suspend| *suspend == true)
+    }
+
+    fn suspend(&mut self) {
+        self.set_suspend(true);
+    }
+
+    fn pod_sets(&self) -> Result<Vec<PodSet>, JobError> {
+        pod_sets(&self.fields.pods(&self.object)?)
+    }
+
+    fn run(&mut self, infos: &[PodSetInfo]) -> Result<(), JobError> {
+        let mut started = self.clone();
+        started.change_templates(
+            self.fields.pods(&self.object)?,
+            infos,
+            PodSetInfo::merge_into,
+        )?;
+        started.set_suspend(false);
+        if let Some(table) = self.fields.table {
+            table.ask_for_clean_up(&mut started.object)?;
+        }
+        started.set_last_run(FULLY_CHARGED)?;
+        *self = started;
+        Ok(())
+    }
+
+    fn restore(&mut self, infos: &[PodSetInfo]) -> Result<bool, JobError> {
+        let pods = self.fields.pods(&self.object)?;
+        let restore = |info: &PodSetInfo, template: &mut Value| info.restore(template).map(drop);
+        let changed = self.change_templates(pods, infos, restore)?;
+        self.set_last_run(STOPPED)?;
+        Ok(changed)
+    }
+
+    fn finished(&self) -> Option<Completion> {
+        let (fields, object) = (&self.fields, &self.object);
+        let own_message = text(fields.message.as_ref(), object);
+        if let (Some(table), None, None) = (fields.table, &fields.succeeded, &fields.failed) {
+            let Outcome {
+                succeeded, message, ..
+            } = table.outcome(object)?;
+            let message = own_message.map_or(message, str::to_owned);
+            return Some(if succeeded {
+                Completion::Succeeded(message)
+            } else {
+                Completion::Failed(message)
+            });
+        }
+        let message = |test: &Option<Predicate>| {
+            let met = test.as_ref().filter(|test| test.holds(object))?;
+            Some(
+                own_message
+                    .or_else(|| met.message(object))
+                    .unwrap_or_default()
+                    .to_owned(),
+            )
+        };
+        message(&fields.succeeded)
+            .map(Completion::Succeeded)
+            .or_else(|| message(&fields.failed).map(Completion::Failed))
+    }
+
+    fn is_active(&self) -> bool {
+        self.test(self.fields.active.as_ref(), KnownKind::is_active) == Some(true)
+    }
+
+    fn terminating_until(&self) -> Option<Timestamp> {
+        // One that has never run is reported as suspended too.
+        self.last_run()?;
+        self.fields.table?.terminating_until(&self.object)
+    }
+
+    fn accepts_running(&self, workload: &Workload) -> bool {
+        let as_written = || pod_sets(&self.fields.pods_as_written(&self.object)?);
+        self.may_be_undercharged()
+            && as_written().is_ok_and(|sets| equivalence::matches(&sets, false, workload, None))
+    }
+
+    fn pods_ready(&self) -> bool {
+        self.test(self.fields.ready.as_ref(), KnownKind::is_ready)
+            .unwrap_or_else(|| self.is_active())
+    }
+
+    fn skip(&self) -> bool {
+        let (fields, object) = (&self.fields, &self.object);
+        fields.skip.as_ref().is_some_and(|skip| skip.holds(object))
+            || fields.table.is_some_and(|table| table.borrows_pods(object))
+    }
+
+    fn priority_class(&self) -> Option<String> {
+        text(self.fields.priority_class.as_ref(), &self.object).map(str::to_owned)
+    }
+
+    fn validate(&self, old: Option<&Self>) -> Vec<FieldError> {
+        if self.skip() {
+            return Vec::new();
+        }
+        let tolerated = old.map(Self::refusals).unwrap_or_default();
+        let mut refusals = self.refusals();
+        refusals.retain(|refusal| !tolerated.contains(refusal));
+        if old.is_some_and(|old| self.changes_unnoticed(old)) {
+            refusals.push(
+                "suspend the job for this edit, which changes the quota that it needs".to_owned(),
+            );
+        }
+        let forbid = |message| FieldError::forbidden("spec", message);
+        refusals.iter().map(forbid).collect()
+    }
+}
+
+impl Serialize for DeclaredJob {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.object.serialize(serializer)
+    }
+}

@@ -1,0 +1,42 @@
+//! What a wait and its client say to each other.
+
+use serde_json::Value;
+
+use crate::session::PodSummary;
+
+/// Which pods of a namespace to watch.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum PodQuery {
+    /// The one with this name.
+    Name(String),
+    /// Those that match this label selector.
+    Selector(String),
+}
+
+/// Something that a client has seen.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Observation {
+    /// All the pods, from a fresh list.
+    Pods(Vec<PodSummary>),
+    /// A pod was added or changed.
+    Pod(Box<PodSummary>),
+    /// The pod with this name is gone.
+    PodGone(String),
+    /// The workload as it is now, if it exists.
+    Workload(Option<Value>),
+    /// A request failed and will be retried. The text goes into the timeout error.
+    Outage(String),
+}
+
+/// What a client does after an [`Observation`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Next {
+    /// Keep watching.
+    Watch,
+    /// List the pods afresh. The workload has moved on, and their watch may lag behind it.
+    ListPods,
+    /// Stop: the pods are ready.
+    Ready,
+}
