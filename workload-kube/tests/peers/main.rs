@@ -1,5 +1,9 @@
 //! What we believe of other projects' kinds, against those projects' running controllers.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
-#![cfg(test)]
-
+mod bench;
+mod jobset;
 mod kit;
+mod kubeflow;
+mod kuberay;
+mod objects;

@@ -52,6 +52,10 @@ impl Process {
         program: &Path,
         args: &[String],
     ) -> Result<Self> {
+        Self::spawn(sandbox, name, Self::server_command(sandbox, program, args))
+    }
+
+    pub(crate) fn server_command(sandbox: &Sandbox, program: &Path, args: &[String]) -> Command {
         let mut command = Command::new(program);
         command
             .args(args)
@@ -59,7 +63,7 @@ impl Process {
             .env_clear()
             .env("HOME", sandbox.dir())
             .env("TMPDIR", sandbox.dir());
-        Self::spawn(sandbox, name, command)
+        command
     }
 
     pub(crate) fn ensure_started(&self, sandbox: &Sandbox) -> Result<()> {

@@ -116,9 +116,15 @@ impl Peer {
             }
             Controller::TrainingOperator => args.push(health_flag),
         }
+        let mut command = Process::server_command(plane.sandbox(), &path, &args);
+        if controller == Controller::KubeRay {
+            // After a suspension that overtook a new pod, KubeRay makes no more pods of that group
+            // until it next looks at the cluster, by default in five minutes.
+            command.env("RAYCLUSTER_DEFAULT_REQUEUE_SECONDS_ENV", "10");
+        }
         let peer = Self {
             controller,
-            process: Process::server(plane.sandbox(), program.name, &path, &args)?,
+            process: Process::spawn(plane.sandbox(), program.name, command)?,
             webhooks,
             dashboard,
             health,
