@@ -4,7 +4,7 @@ use super::entry::{KnownKind, OwnerRole};
 use super::projects::{appwrapper, jobset, kubeflow, kubernetes, leader_worker_set, ray};
 use crate::object::{ApiResource, Gvk};
 
-pub(super) static KINDS: LazyLock<Vec<KnownKind>> = LazyLock::new(|| {
+static KINDS: LazyLock<Vec<KnownKind>> = LazyLock::new(|| {
     vec![
         kubernetes::pod(),
         kubernetes::job(),
@@ -29,10 +29,10 @@ pub(super) static KINDS: LazyLock<Vec<KnownKind>> = LazyLock::new(|| {
 });
 
 impl KnownKind {
-    /// The ten most common kinds. Derive no permissions from this: they come from
+    /// The whole table. Derive no permissions from this: they come from
     /// [`owners`](Self::owners) and [`wrapped_by_default`](Self::wrapped_by_default).
     pub fn all() -> &'static [Self] {
-        &KINDS[..10]
+        &KINDS
     }
 
     /// The row with exactly this group, version and kind.

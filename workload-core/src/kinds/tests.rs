@@ -1,12 +1,11 @@
 use serde_json::{Value, json};
 
-use super::table::KINDS;
 use super::*;
 use crate::path::FieldPath;
 use crate::resources::PodRequests;
 
 fn known(kind: &str) -> &'static KnownKind {
-    let mut kinds = KINDS.iter();
+    let mut kinds = KnownKind::all().iter();
     kinds
         .find(|known| known.resource().gvk().kind() == kind)
         .unwrap()
@@ -141,7 +140,7 @@ fn a_kind_without_a_place_for_templates_says_so() {
 
 #[test]
 fn every_constant_path_is_what_its_text_parses_to() {
-    for kind in KINDS.iter() {
+    for kind in KnownKind::all() {
         for layout in kind.layouts().iter().chain(&kind.other_roles) {
             let parsed: TemplateLayout = serde_json::from_value(json!(layout)).unwrap();
             assert_eq!(parsed, layout.as_written());
