@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use workload_core::kueue::keys;
 use workload_core::names::NameRule;
 use workload_core::object::MetaExt;
@@ -14,16 +15,31 @@ pub(crate) const NAME: &str = "kaiwo.silogen.ai/name";
 pub(crate) const TYPE: &str = "kaiwo.silogen.ai/type";
 pub(crate) const RUN_ID: &str = "kaiwo.silogen.ai/run-id";
 const MANAGED: &str = "kaiwo.silogen.ai/managed";
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 pub(crate) type Labels = BTreeMap<String, String>;
+
+/// The labels that a workload passes on to its child and its pods.
+pub(crate) fn inherited_labels(workload: &ObjectMeta) -> Labels {
+    let mut labels = workload.labels.clone().unwrap_or_default();
+    labels.remove(keys::QUEUE_NAME);
+    labels
+}
+
+/// The annotations that a workload passes on to its pods.
+pub(crate) fn inherited_annotations(workload: &ObjectMeta) -> Labels {
+    let annotations = workload.annotations.iter().flatten();
+    let inherited = annotations.filter(|(key, _)| *key != LAST_APPLIED);
+    inherited
+        .map(|(key, value)| (key.clone(), value.clone()))
+        .collect()
+}
 
 /// Adds the workload's own labels where `target` lacks them, then those that identify it.
 pub(crate) fn stamp(target: &mut Labels, workload: &dyn KaiwoWorkload) {
     let metadata = workload.object_meta();
-    for (key, value) in metadata.labels.iter().flatten() {
-        if key != keys::QUEUE_NAME {
-            target.entry(key.clone()).or_insert_with(|| value.clone());
-        }
+    for (key, value) in inherited_labels(metadata) {
+        target.entry(key).or_insert(value);
     }
     let managed = metadata.label(MANAGED).filter(|value| !value.is_empty());
     let identity = [

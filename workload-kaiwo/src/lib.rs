@@ -53,13 +53,14 @@ mod gpu;
 pub mod handler;
 mod labels;
 mod pod;
+mod pod_builder;
 mod reconciler;
 mod storage;
 
 pub use api::KaiwoService;
-pub use cluster::{ClusterContext, GpuFigures, GpuNode, QueueConfig};
+pub use cluster::{ClusterContext, QueueConfig};
 pub use error::InvalidSpec;
-pub use gpu::GpuShape;
+pub use gpu::{GpuFigures, GpuNode, GpuShape};
 pub use handler::WorkloadHandler;
-pub use pod::PodBuilder;
+pub use pod_builder::PodBuilder;
 pub use reconciler::KaiwoReconciler;

@@ -12,7 +12,7 @@ use workload_kaiwo::api::{KaiwoConfig, KaiwoConfigSpec, Resources};
 use workload_kaiwo::{ClusterContext, GpuNode, GpuShape, KaiwoReconciler, KaiwoService, handler};
 use workload_kube::operator::Operator;
 use workload_testkit::simulation::{Cluster, Simulation};
-use workload_testkit::{ControlPlane, Node, Scope, kueue, stand_in_crd};
+use workload_testkit::{ControlPlane, Node, kueue};
 
 const SERVICE_CRD: &str = "upstream/kaiwo/crds/kaiwo.silogen.ai_kaiwoservices.yaml";
 const CONFIG_CRD: &str = "upstream/kaiwo/crds/config.kaiwo.silogen.ai_kaiwoconfigs.yaml";
@@ -207,16 +207,11 @@ async fn upstreams_crds_take_all_that_we_write_and_prune_nothing() {
         "upstream/appwrapper/crds/workload.codeflare.dev_appwrappers.yaml",
         "upstream/kuberay/crds/ray.io_rayservices.yaml",
     ];
-    let kinds = [
-        ("ClusterQueue", Scope::Cluster),
-        ("LocalQueue", Scope::Namespaced),
-        ("Workload", Scope::Namespaced),
-    ];
     let plane = ControlPlane::builder()
         .api_server_only()
         .nodes([])
         .crds(upstream.map(read))
-        .crds(kinds.map(|(kind, scope)| stand_in_crd(kueue::API_VERSION, kind, scope)));
+        .crds(kueue::stand_in_crds());
     let plane = plane.start().await.unwrap();
     let mut operator = plane
         .run_operator(|| Operator::new().reconciler(KaiwoReconciler::new()))

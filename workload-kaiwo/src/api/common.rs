@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use workload_core::resources::ResourceList;
 
-use super::{KaiwoConfigSpec, StorageSpec, is_default};
+use super::serde_support::is_default;
+use super::{KaiwoConfigSpec, StorageSpec};
 
 /// The fields that every Kaiwo workload has. Empty text means that a field is not set.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

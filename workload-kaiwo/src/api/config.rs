@@ -3,7 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
-use super::{defaulted, is_default};
+use super::serde_support::{defaulted, is_default, kaiwo_resource};
 
 /// The cluster-scoped settings of Kaiwo. Only the object named [`NAME`](Self::NAME) is read.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

@@ -1,10 +1,11 @@
-//! `KaiwoService`: a workload that serves until it is deleted or displaced.
+//! `KaiwoService`: a workload that serves until it is deleted or preempted.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{CommonSpec, CommonStatus, KaiwoWorkload, decode_workload, defaulted, is_default};
+use super::serde_support::{defaulted, is_default, kaiwo_resource};
+use super::{CommonSpec, CommonStatus, KaiwoWorkload, decode_workload};
 use crate::error::{InvalidSpec, decode};
 
 /// A long-running workload that Kueue queues: a Deployment, or a RayService in an AppWrapper.

@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::{Deserialize, Serialize};
 use workload_core::object::Conditions;
 
-use super::is_default;
+use super::serde_support::is_default;
 
 /// What the reconciler reports about a workload.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -53,7 +53,7 @@ pub enum WorkloadStatus {
     Starting,
     /// It is available.
     Running,
-    /// Something is wrong that an edit, or time, can cure.
+    /// Something is wrong that an edit, or time, can fix.
     Error,
     /// Its children are being deleted.
     Terminating,

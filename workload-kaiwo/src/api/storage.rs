@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{StorageConfig, is_default};
+use super::StorageConfig;
+use super::serde_support::is_default;
 
 /// A workload's volume claims, and what is downloaded into them before it starts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,6 +36,33 @@ impl Default for StorageSpec {
             data: None,
             hugging_face: None,
         }
+    }
+}
+
+impl StorageSpec {
+    /// `data`, if it asks for a claim.
+    pub(crate) fn sized_data(&self) -> Option<&DataStorage> {
+        self.data.as_ref().filter(|it| !it.storage_size.is_empty())
+    }
+
+    /// `huggingFace`, if it asks for a claim.
+    pub(crate) fn sized_hugging_face(&self) -> Option<&HuggingFaceStorage> {
+        self.hugging_face
+            .as_ref()
+            .filter(|it| !it.storage_size.is_empty())
+    }
+
+    pub(crate) fn repos(&self) -> &[HuggingFaceRepo] {
+        self.hugging_face
+            .as_ref()
+            .map_or(&[], |it| &it.pre_cache_repos)
+    }
+
+    pub(crate) fn has_downloads(&self) -> bool {
+        !self.repos().is_empty()
+            || self
+                .sized_data()
+                .is_some_and(|it| !is_default(&it.download))
     }
 }
 

@@ -4,9 +4,12 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Pod;
 use serde::Deserialize;
+use serde_json::Value;
+use workload_core::kinds::PodPhase;
 use workload_core::kueue::{Workload, keys};
 use workload_core::object::{ApiResource, MetaExt};
 use workload_core::reconcile::{Index, Observed, Pinned, ReadError, Reader, Selector, Watch};
+use workload_core::resources::{PodRequests, RequestsError, ResourceList};
 
 use super::ObserveError;
 use crate::labels::{self, Labels};
@@ -14,29 +17,36 @@ use crate::labels::{self, Labels};
 pub(crate) const BY_JOB: Index<Workload> = Index::new("kaiwo/job-uid", |workload| {
     Vec::from_iter(workload.metadata.label(keys::JOB_UID).map(str::to_owned))
 });
-pub(crate) const BY_RUN: Index<Member> = Index::new("kaiwo/run-id", |pod| vec![pod.run_id.clone()]);
+pub(crate) const BY_RUN: Index<WorkloadPod> =
+    Index::new("kaiwo/run-id", |pod| vec![pod.run_id.clone()]);
 
 pub(crate) fn workloads() -> Watch<Workload> {
     Watch::of().optional()
 }
 
-pub(crate) fn pods() -> Watch<Member> {
+pub(crate) fn pods() -> Watch<WorkloadPod> {
     Watch::new(ApiResource::of::<Pod>()).selecting(Selector::all().exists(labels::RUN_ID))
 }
 
 /// A pod of a workload.
 #[derive(Debug, PartialEq, Eq, Deserialize)]
-#[serde(from = "PodFields")]
-pub(crate) struct Member {
+#[serde(try_from = "PodFields")]
+pub(crate) struct WorkloadPod {
+    /// The name of the workload.
     pub(crate) workload: String,
     run_id: String,
     finished: bool,
+    /// Whether it has scheduling gates, as it has until Kueue admits it.
+    pub(crate) gated: bool,
+    /// Its requests for extended resources, such as GPUs.
+    pub(crate) devices: ResourceList,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct PodFields {
     metadata: PodMetadata,
+    spec: Value,
     status: PodStatus,
 }
 
@@ -49,17 +59,23 @@ struct PodMetadata {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct PodStatus {
-    phase: String,
+    phase: PodPhase,
 }
 
-impl From<PodFields> for Member {
-    fn from(pod: PodFields) -> Self {
+impl TryFrom<PodFields> for WorkloadPod {
+    type Error = RequestsError;
+
+    fn try_from(pod: PodFields) -> Result<Self, RequestsError> {
         let mut labels = pod.metadata.labels;
-        Self {
+        let PodRequests(mut devices) = PodRequests::from_spec(&pod.spec)?;
+        devices.retain(|resource, _| resource.contains('/'));
+        Ok(Self {
             workload: labels.remove(labels::NAME).unwrap_or_default(),
             run_id: labels.remove(labels::RUN_ID).unwrap_or_default(),
-            finished: matches!(pod.status.phase.as_str(), "Succeeded" | "Failed"),
-        }
+            finished: pod.status.phase.has_ended(),
+            gated: pod.spec.pointer("/schedulingGates/0").is_some(),
+            devices,
+        })
     }
 }
 
@@ -75,11 +91,11 @@ pub(super) fn workload_of(
 }
 
 /// The pods of the workload with this UID that are neither finished nor being deleted.
-pub(super) fn live_pods(
+pub(crate) fn live_pods(
     cluster: &Reader<'_>,
     namespace: &str,
     uid: &str,
-) -> Result<Vec<Arc<Observed<Member>>>, ReadError> {
+) -> Result<Vec<Arc<Observed<WorkloadPod>>>, ReadError> {
     let mut pods = cluster.lookup(&pods(), &BY_RUN, namespace, uid)?;
     pods.retain(|pod| !pod.finished && !pod.is_deleting());
     Ok(pods)

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
-use serde_json::Value;
-use workload_core::object::{ApiResource, ObjectRef, lean_metadata};
+use serde_json::{Value, json};
+use workload_core::kinds::KnownKind;
+use workload_core::object::{ApiResource, Gvk, ObjectRef, lean_metadata};
 use workload_core::reconcile::{Observed, ReadError, Reader, Selector, Watch};
 
 use crate::labels;
@@ -31,15 +32,15 @@ impl Child {
         Watch::new(resource.clone()).selecting(ours).optional()
     }
 
-    /// Asks the API server about an object that is not cached: somebody else may have the name.
+    /// The cache lacks objects that others made. Only a pass that confirms a plan finds those.
     pub(crate) async fn find(
         cluster: &Reader<'_>,
         resource: &ApiResource,
         object: &ObjectRef,
     ) -> Result<Option<Arc<Observed<Self>>>, ReadError> {
         match cluster.get(&Self::watch(resource), &object.namespace, &object.name)? {
-            Some(cached) => Ok(Some(cached)),
-            None => Ok(cluster.get_live(object).await?.map(Arc::new)),
+            None if cluster.is_confirming() => Ok(cluster.get_live(object).await?.map(Arc::new)),
+            cached => Ok(cached),
         }
     }
 
@@ -53,6 +54,17 @@ impl Child {
     /// A number in the status; 0 if it is absent.
     pub(crate) fn count(&self, field: &str) -> i64 {
         self.status.get(field).and_then(Value::as_i64).unwrap_or(0)
+    }
+
+    /// Whether it is ready, by what its status means for `kind`.
+    pub(crate) fn is_ready_as(&self, kind: &Gvk) -> bool {
+        KnownKind::find(kind).is_some_and(|kind| kind.is_ready(&json!({"status": self.status})))
+    }
+
+    /// Whether it succeeded, if it has ended, by what its status means for `kind`.
+    pub(crate) fn succeeded_as(&self, kind: &Gvk) -> Option<bool> {
+        let outcome = KnownKind::find(kind)?.outcome(&json!({"status": self.status}))?;
+        Some(outcome.succeeded)
     }
 
     pub(crate) fn phase(&self) -> &str {

@@ -9,16 +9,16 @@ use serde_json::{Map, Value, json};
 use workload_core::kueue::Workload;
 use workload_core::kueue::pod::keys::{MANAGED, SUSPENDING_PARENT};
 use workload_core::object::{ApiResource, merge_patch};
-use workload_core::reconcile::{Observed, Reader};
+use workload_core::reconcile::{Observed, ReadError, Reader};
 use workload_core::resources::Quantity;
 
-use super::{
-    Child, Mutation, Observation, ObserveError, WorkloadHandler, admission, embedded_spec,
-};
+use super::objects::embedded_spec;
+use super::{Child, Mutation, Observation, ObserveError, WorkloadHandler, admission};
 use crate::api::{CommonStatus, KaiwoConfigSpec, KaiwoService, KaiwoWorkload, WorkloadStatus};
 use crate::error::{InvalidSpec, decode, ensure, without_nulls};
 use crate::labels::Labels;
-use crate::pod::{Role, entrypoint};
+use crate::pod::entrypoint;
+use crate::pod_builder::Role;
 use crate::{ClusterContext, PodBuilder};
 
 const FIELD: &str = "spec.deployment.spec";
@@ -139,12 +139,7 @@ impl WorkloadHandler for DeploymentHandler {
         built.replicas = pods.shape().replicas.into();
         built.template = json!(template);
         if built.strategy.is_empty() {
-            // At full quota a surge pod would wait for ever, and the rollout with it.
-            let one_by_one = json!({"maxSurge": 0, "maxUnavailable": 1});
-            built.strategy = Map::from_iter([
-                ("type".to_owned(), "RollingUpdate".into()),
-                ("rollingUpdate".to_owned(), one_by_one),
-            ]);
+            built.strategy = default_strategy();
         }
         let mut deployment = self.initialized_object();
         let content = json!({"metadata": {"labels": template.metadata.labels}, "spec": built});
@@ -195,13 +190,23 @@ impl WorkloadHandler for DeploymentHandler {
         cluster: &Reader<'_>,
         child: &Observed<Child>,
     ) -> Result<Vec<Arc<Observed<Workload>>>, ObserveError> {
-        let uid = self.service.metadata.uid.as_deref().unwrap_or_default();
+        let uid = self.service.metadata.uid.as_deref();
+        let uid = uid.ok_or_else(|| ReadError::Malformed("the service has no UID".to_owned()))?;
         let pods = admission::live_pods(cluster, child.namespace(), uid)?;
         let workloads = pods
             .iter()
             .map(|pod| admission::workload_of(cluster, pod.pinned()));
         workloads.filter_map(Result::transpose).collect()
     }
+}
+
+/// One pod at a time. At full quota a surge pod would wait for ever, and the rollout with it.
+pub(crate) fn default_strategy() -> Map<String, Value> {
+    let one_by_one = json!({"maxSurge": 0, "maxUnavailable": 1});
+    Map::from_iter([
+        ("type".to_owned(), "RollingUpdate".into()),
+        ("rollingUpdate".to_owned(), one_by_one),
+    ])
 }
 
 fn judge(deployment: &Child) -> Observation {

@@ -1,8 +1,10 @@
-//! Filling in the requests and limits of a container.
+//! Filling in the requests and limits of a container, and of a pod as a whole.
 
+use serde_json::json;
 use workload_core::names::NameRule;
-use workload_core::resources::{Quantity, ResourceList};
+use workload_core::resources::{PodRequests, Quantity, ResourceList};
 
+use super::template::PodSpec;
 use crate::api::{KaiwoConfigSpec, Resources};
 use crate::error::{InvalidSpec, check_name, ensure};
 use crate::gpu;
@@ -10,22 +12,27 @@ use crate::gpu;
 const GI: i64 = 1 << 30;
 
 /// What a container gets where it states nothing itself.
-pub(super) struct Defaults<'a> {
-    pub(super) config: &'a KaiwoConfigSpec,
-    pub(super) workload: &'a Resources,
+pub(crate) struct Defaults<'a> {
+    pub(crate) config: &'a KaiwoConfigSpec,
+    pub(crate) workload: &'a Resources,
+    /// Pod-level resources, which take the place of the default amounts.
+    pub(crate) pod: Option<&'a Resources>,
     /// The resource name and the count. `None` also keeps out the GPUs of `workload`.
-    pub(super) gpus: Option<(&'a str, u32)>,
+    pub(crate) gpus: Option<(&'a str, u32)>,
     /// Memory that takes the place of the workload's.
-    pub(super) memory: Option<Quantity>,
+    pub(crate) memory: Option<Quantity>,
 }
 
 impl Defaults<'_> {
     /// Completes `own`, the value of `field`, and checks the result.
-    pub(super) fn fill(&self, own: &mut Resources, field: &str) -> Result<(), InvalidSpec> {
+    pub(crate) fn fill(&self, own: &mut Resources, field: &str) -> Result<(), InvalidSpec> {
         let stated = own.clone();
         self.fill_list(&mut own.requests, &self.workload.requests);
         self.fill_list(&mut own.limits, &self.workload.limits);
         for (resource, usual) in self.usual() {
+            if self.pod.is_some_and(|pod| states(pod, resource)) {
+                continue;
+            }
             // A value that nobody asked for gives way to one that somebody did.
             let (request, limit) = (own.requests.get(resource), own.limits.get(resource));
             let (request, limit) = (
@@ -39,9 +46,11 @@ impl Defaults<'_> {
             own.limits.insert(resource.to_owned(), limit);
         }
         check(own, |resource| {
-            let is_own =
-                stated.requests.contains_key(resource) || stated.limits.contains_key(resource);
-            if is_own { field } else { "spec.resources" }
+            if states(&stated, resource) {
+                field
+            } else {
+                "spec.resources"
+            }
         })
     }
 
@@ -75,8 +84,56 @@ impl Defaults<'_> {
     }
 }
 
+fn states(resources: &Resources, resource: &str) -> bool {
+    resources.requests.contains_key(resource) || resources.limits.contains_key(resource)
+}
+
+/// Checks the pod-level resources at `field` against the containers', and fills in their requests.
+///
+/// The API server fills them in on a pod, which is too late when Kueue charges a template.
+pub(crate) fn complete_pod_level(pod: &mut PodSpec, field: &str) -> Result<(), InvalidSpec> {
+    let Some(own) = &mut pod.resources else {
+        return Ok(());
+    };
+    let containers = json!({"containers": pod.containers, "initContainers": pod.init_containers});
+    let PodRequests(needed) = PodRequests::from_spec(&containers)
+        .map_err(|error| InvalidSpec::caused_by(field, error))?;
+    for (resource, limit) in &own.limits {
+        let request = needed
+            .get(resource)
+            .filter(|_| !resource.starts_with("hugepages-"));
+        own.requests
+            .entry(resource.clone())
+            .or_insert(*request.unwrap_or(limit));
+        ensure(
+            pod.containers
+                .iter()
+                .all(|it| it.resources.limits.amount(resource) <= *limit),
+            format_args!("{field}.limits[{resource}]"),
+            format_args!("a container's limit is above the pod's {limit}"),
+        )?;
+    }
+    for (resource, request) in &own.requests {
+        let (field, needed) = (
+            format!("{field}.requests[{resource}]"),
+            needed.amount(resource),
+        );
+        ensure(
+            resource == "cpu" || resource == "memory" || resource.starts_with("hugepages-"),
+            &field,
+            "a pod can state only cpu, memory and hugepages-<size>: move it to a container",
+        )?;
+        ensure(
+            needed <= *request,
+            &field,
+            format_args!("the containers request {needed}, which is above the pod's {request}"),
+        )?;
+    }
+    check(own, |_| field)
+}
+
 /// The API server's and Kueue's rules. `field_of` says where a resource's amounts came from.
-pub(super) fn check<'a>(
+pub(crate) fn check<'a>(
     resources: &Resources,
     field_of: impl Fn(&str) -> &'a str,
 ) -> Result<(), InvalidSpec> {

@@ -14,14 +14,14 @@ use crate::api::{CommonSpec, EnvVar, KaiwoConfigSpec};
 use crate::error::{InvalidSpec, check_name, decode, ensure};
 use crate::labels;
 
-pub(super) const TOPOLOGY_ANNOTATIONS: [&str; 3] = [
+pub(crate) const TOPOLOGY_ANNOTATIONS: [&str; 3] = [
     keys::REQUIRED_TOPOLOGY,
     keys::PREFERRED_TOPOLOGY,
     keys::UNCONSTRAINED_TOPOLOGY,
 ];
 
 /// Checks the fields of the common spec that reach a pod as they are.
-pub(super) fn check_common(spec: &CommonSpec, config: &KaiwoConfigSpec) -> Result<(), InvalidSpec> {
+pub(crate) fn check_common(spec: &CommonSpec, config: &KaiwoConfigSpec) -> Result<(), InvalidSpec> {
     let queue_field = match spec.cluster_queue.as_str() {
         "" => KaiwoConfigSpec::field("defaultClusterQueueName"),
         _ => "spec.clusterQueue".to_owned(),
@@ -57,7 +57,7 @@ pub(crate) fn check_labelled_name(name: &str, field: &str) -> Result<(), Invalid
 }
 
 /// Checks a template as the user wrote it.
-pub(super) fn check_supplied(template: &Template, field: &str) -> Result<(), InvalidSpec> {
+pub(crate) fn check_supplied(template: &Template, field: &str) -> Result<(), InvalidSpec> {
     let (metadata, pod) = (&template.metadata, &template.spec);
     labels::check(&metadata.labels, &format!("{field}.metadata.labels"))?;
     for key in metadata.annotations.keys() {
@@ -156,7 +156,7 @@ pub(crate) fn check_secret_key(key: &str, field: &str) -> Result<(), InvalidSpec
 }
 
 /// Checks Kueue's keys, which may have come from the template or from the workload.
-pub(super) fn check_kueue_keys(metadata: &Metadata) -> Result<(), InvalidSpec> {
+pub(crate) fn check_kueue_keys(metadata: &Metadata) -> Result<(), InvalidSpec> {
     let annotation = |key| format!("the pod annotation {key}");
     let has = |key| metadata.annotations.contains_key(key);
     let mut topologies = TOPOLOGY_ANNOTATIONS.into_iter().filter(|key| has(*key));

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::env;
 use crate::api::{EnvVar, Resources, SecretName};
 use crate::labels::Labels;
 
@@ -13,6 +14,16 @@ pub(crate) struct Template {
     pub(crate) spec: PodSpec,
     #[serde(flatten)]
     rest: Map<String, Value>,
+}
+
+impl Template {
+    /// For a custom resource, whose schema refuses two variables with one name.
+    pub(crate) fn with_unique_variables(mut self) -> Self {
+        for container in self.spec.all_containers() {
+            env::remove_repeats(&mut container.env);
+        }
+        self
+    }
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -30,23 +41,25 @@ pub(crate) struct Metadata {
 pub(crate) struct PodSpec {
     pub(crate) containers: Vec<Container>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(super) init_containers: Vec<Container>,
+    pub(crate) init_containers: Vec<Container>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(super) volumes: Vec<Volume>,
+    pub(crate) volumes: Vec<Volume>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(super) image_pull_secrets: Vec<SecretName>,
+    pub(crate) image_pull_secrets: Vec<SecretName>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(super) tolerations: Vec<Value>,
+    pub(crate) tolerations: Vec<Value>,
     #[serde(skip_serializing_if = "Value::is_null")]
-    pub(super) affinity: Value,
+    pub(crate) affinity: Value,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) restart_policy: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) resources: Option<Resources>,
     #[serde(flatten)]
     rest: Map<String, Value>,
 }
 
 impl PodSpec {
-    pub(super) fn all_containers(&mut self) -> impl Iterator<Item = &mut Container> {
+    pub(crate) fn all_containers(&mut self) -> impl Iterator<Item = &mut Container> {
         self.init_containers.iter_mut().chain(&mut self.containers)
     }
 }
@@ -54,15 +67,15 @@ impl PodSpec {
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "a container")]
 pub(crate) struct Container {
-    pub(super) name: String,
-    pub(super) image: String,
+    pub(crate) name: String,
+    pub(crate) image: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) command: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) env: Vec<EnvVar>,
-    pub(super) resources: Resources,
+    pub(crate) resources: Resources,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(super) volume_mounts: Vec<Mount>,
+    pub(crate) volume_mounts: Vec<Mount>,
     #[serde(flatten)]
     rest: Map<String, Value>,
 }
@@ -70,7 +83,7 @@ pub(crate) struct Container {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, expecting = "a volume")]
 pub(crate) struct Volume {
-    pub(super) name: String,
+    pub(crate) name: String,
     #[serde(flatten)]
     source: Map<String, Value>,
 }
@@ -78,11 +91,11 @@ pub(crate) struct Volume {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "a volume mount")]
 pub(crate) struct Mount {
-    pub(super) name: String,
+    pub(crate) name: String,
     #[serde(rename = "mountPath")]
     pub(crate) path: String,
     #[serde(skip_serializing_if = "String::is_empty")]
-    pub(super) sub_path: String,
+    pub(crate) sub_path: String,
     #[serde(flatten)]
     rest: Map<String, Value>,
 }

@@ -1,34 +1,34 @@
 //! The reconciler: it carries a workload through its statuses, and makes what it needs.
+//!
+//! `declaration` says what is watched, `observe` reads it into a `snapshot`, and `decide` plans.
 
-mod child;
+mod conditions;
+mod contender;
 mod decide;
+mod declaration;
+mod kinds;
 mod observe;
-mod preemption;
-mod queue;
-mod report;
-mod storage;
-mod termination;
+mod snapshot;
+mod subject;
 mod watches;
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use k8s_openapi::Resource;
-use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::jiff::Timestamp;
-use workload_appwrapper::v1beta2::AppWrapper;
 use workload_core::object::ApiResource;
 use workload_core::reconcile::{
     Declaration, Key, Plan, ReadError, Reader, ReconcileError, Reconciler, View,
 };
 
 use crate::api::{KaiwoService, KaiwoWorkload};
-use crate::handler::{self, ObserveError, WorkloadHandler};
-use decide::Situation;
-use report::{Obstacle, Subject};
+use crate::handler::{self, WorkloadHandler};
+use kinds::OwnedKinds;
+use observe::Observer;
+use snapshot::Snapshot;
+use subject::Subject;
 
 type Choose<W> = dyn Fn(Arc<W>) -> Box<dyn WorkloadHandler> + Send + Sync;
 type Declare = dyn Fn(Declaration) -> Declaration + Send + Sync;
@@ -41,15 +41,8 @@ type Declare = dyn Fn(Declaration) -> Declaration + Send + Sync;
 #[doc(alias = "KaiwoServiceReconciler")]
 pub struct KaiwoReconciler<W = KaiwoService> {
     choose: Box<Choose<W>>,
-    owned: Owned,
+    owned: OwnedKinds,
     additions: Vec<Box<Declare>>,
-}
-
-/// The kinds that workloads control.
-#[derive(Debug)]
-struct Owned {
-    children: BTreeSet<ApiResource>,
-    claims_end_on_termination: bool,
 }
 
 impl KaiwoReconciler {
@@ -70,17 +63,9 @@ impl<W> KaiwoReconciler<W> {
     pub fn with_handlers(
         choose: impl Fn(Arc<W>) -> Box<dyn WorkloadHandler> + Send + Sync + 'static,
     ) -> Self {
-        let children = [
-            ApiResource::of::<Deployment>(),
-            AppWrapper::RESOURCE,
-            ApiResource::of::<Job>(),
-        ];
         Self {
             choose: Box::new(choose),
-            owned: Owned {
-                children: children.into(),
-                claims_end_on_termination: false,
-            },
+            owned: OwnedKinds::default(),
             additions: Vec::new(),
         }
     }
@@ -107,22 +92,12 @@ impl<W> KaiwoReconciler<W> {
     }
 }
 
-/// What a [`KaiwoReconciler`] saw of one workload.
-pub struct Snapshot(Option<(Subject, Stage)>);
-
-enum Stage {
-    Live(Box<Situation>),
-    Blocked(Obstacle),
-    Terminating(termination::Remains),
-    Unobservable(ObserveError),
-}
-
 #[async_trait]
 impl<W: KaiwoWorkload + Resource + View> Reconciler for KaiwoReconciler<W> {
     type Snapshot = Snapshot;
 
     fn declare(&self) -> Declaration {
-        let own = watches::declare::<W>(&self.owned);
+        let own = declaration::declare::<W>(&self.owned);
         self.additions.iter().fold(own, |all, add| add(all))
     }
 
@@ -132,29 +107,24 @@ impl<W: KaiwoWorkload + Resource + View> Reconciler for KaiwoReconciler<W> {
         let Some(stored) = live else {
             return Ok(Snapshot(None));
         };
-        let mut subject = Subject {
-            resource: ApiResource::of::<W>(),
+        let subject = Subject {
             pinned: stored.pinned().clone(),
             generation: stored.generation,
             stored: stored.status.clone(),
             handler: stored.workload.clone().map(&self.choose),
-            child: None,
+            actual: None,
         };
-        let stage = observe::stage(&mut subject, cluster, &self.owned).await?;
-        Ok(Snapshot(Some((subject, stage))))
+        let observer = Observer {
+            cluster,
+            subject,
+            resource: ApiResource::of::<W>(),
+            owned: &self.owned,
+        };
+        observer.snapshot().await
     }
 
     fn decide(&self, seen: &Snapshot, now: Timestamp) -> Result<Plan, ReconcileError> {
-        let Some((subject, stage)) = &seen.0 else {
-            return Ok(Plan::new());
-        };
-        match stage {
-            Stage::Live(situation) => Ok(situation.decide(subject, now)),
-            Stage::Blocked(obstacle) => Ok(subject.report(obstacle.verdict(), now)),
-            Stage::Terminating(remains) => Ok(remains.decide(subject, now)),
-            Stage::Unobservable(error) => Err(ReconcileError::transient(error.clone())
-                .reported_on(&subject.pinned, "CannotObserve")),
-        }
+        decide::decide(seen, now)
     }
 }
 
@@ -163,12 +133,5 @@ impl<W> fmt::Debug for KaiwoReconciler<W> {
         f.debug_struct("KaiwoReconciler")
             .field("owned", &self.owned)
             .finish_non_exhaustive()
-    }
-}
-
-impl fmt::Debug for Snapshot {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let subject = self.0.as_ref().map(|(subject, _)| &subject.pinned);
-        f.debug_tuple("Snapshot").field(&subject).finish()
     }
 }

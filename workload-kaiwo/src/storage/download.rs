@@ -7,12 +7,13 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use workload_core::names::NameRule;
 
-use super::{Claim, Storage, metadata};
+use super::claim::Claim;
+use super::names;
 use crate::api::{Credential, Downloads, HuggingFaceRepo, KaiwoWorkload};
 use crate::error::{InvalidSpec, check_name, ensure};
 use crate::labels;
 use crate::pod::template::{Attachment, security_context};
-use crate::pod::{extend_env, rules};
+use crate::pod::{env, rules};
 
 const FIELD: &str = "spec.storage.data.download";
 const IMAGE: &str = "ghcr.io/silogen/kaiwo-python:0.6";
@@ -40,12 +41,13 @@ struct Instructions<'a> {
 impl Download {
     pub(super) fn new(
         workload: &dyn KaiwoWorkload,
-        storage: &Storage,
+        data: Option<&Claim>,
+        hf: Option<&Claim>,
         mut sources: Downloads,
         repos: &[HuggingFaceRepo],
     ) -> Result<Self, InvalidSpec> {
         let owner = workload.object_meta().name.as_deref().unwrap_or_default();
-        let name = format!("{owner}-download");
+        let name = names::download(owner);
         ensure(
             NameRule::LabelValue.accepts(&name),
             "metadata.name",
@@ -53,36 +55,38 @@ impl Download {
         )?;
         let secrets = Secrets::used_by(&mut sources)?;
         let instructions = Instructions {
-            download_root: storage.data.as_ref().map_or("", Claim::mount_path),
-            hf_home: storage.hf.as_ref().map_or("", Claim::mount_path),
+            download_root: data.map_or("", Claim::mount_path),
+            hf_home: hf.map_or("", Claim::mount_path),
             sources: &sources,
             hf: repos,
         };
         let yaml = serde_saphyr::to_string(&instructions)
-            .map_err(|error| InvalidSpec::new(FIELD, error))?;
+            .map_err(|error| InvalidSpec::caused_by(FIELD, error))?;
 
         let config = ("configMap", json!({"name": name}));
         let mut attachments = vec![Attachment::new(FIELD, "config", config, "/config")];
-        let data = storage
-            .data
-            .iter()
-            .filter(|_| sources != Downloads::default());
-        let hf = storage.hf.iter().filter(|_| !repos.is_empty());
-        attachments.extend(data.chain(hf).map(|claim| claim.attachment.clone()));
+        let data = data.filter(|_| sources != Downloads::default());
+        let hf = hf.filter(|_| !repos.is_empty());
+        attachments.extend(
+            data.into_iter()
+                .chain(hf)
+                .map(|claim| claim.attachment.clone()),
+        );
         attachments.extend(secrets.attachments());
         let mut paths = BTreeSet::new();
         for Attachment { field, mount, .. } in &attachments {
             rules::check_mount(mount, &mut paths, field)?;
         }
 
-        let mut env = Vec::from_iter(storage.hf_home().filter(|_| !repos.is_empty()));
-        extend_env(&mut env, &workload.common_spec().env);
+        let mut variables = Vec::from_iter(hf.map(Claim::as_hf_home));
+        variables.extend_from_slice(&workload.common_spec().env);
+        env::reduce_repeats(&mut variables);
         let container = json!({
             "name": "data-downloader",
             "image": IMAGE,
             "imagePullPolicy": "Always",
             "command": ["python", "-m", "kaiwo.downloader", "--log-level=INFO", "/config/config.yaml"],
-            "env": env,
+            "env": variables,
             "resources": {
                 "requests": {"cpu": "1", "memory": "1Gi"},
                 "limits": {"cpu": "2", "memory": "4Gi"},
@@ -95,7 +99,7 @@ impl Download {
             "containers": [container],
             "volumes": attachments.iter().map(|a| &a.volume).collect::<Vec<_>>(),
         });
-        let metadata = metadata(workload, &name, TYPE);
+        let metadata = names::metadata(workload, &name, TYPE);
         Ok(Self {
             config_map: json!({
                 "apiVersion": "v1",

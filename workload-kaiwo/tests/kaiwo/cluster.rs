@@ -3,20 +3,15 @@
 use serde_json::{Value, json};
 use workload_kaiwo::KaiwoService;
 use workload_kaiwo::api::{KaiwoConfig, KaiwoConfigSpec};
-use workload_testkit::{ControlPlane, Namespace, RunningOperator, Scope, kueue, stand_in_crd};
+use workload_testkit::{ControlPlane, Namespace, RunningOperator, kueue};
 
 use crate::support::*;
 
 async fn prepare() -> (Namespace, RunningOperator) {
-    let kinds = [
-        ("ClusterQueue", Scope::Cluster),
-        ("LocalQueue", Scope::Namespaced),
-        ("Workload", Scope::Namespaced),
-    ];
     let plane = ControlPlane::builder()
         .without_scheduler()
         .crds([KaiwoService::crd().to_json(), KaiwoConfig::crd().to_json()])
-        .crds(kinds.map(|(kind, scope)| stand_in_crd(kueue::API_VERSION, kind, scope)));
+        .crds(kueue::stand_in_crds());
     let (ns, operator) = start(plane.shared().await.unwrap()).await;
     let queue = json!({"apiVersion": kueue::API_VERSION, "kind": "ClusterQueue", "metadata": {"name": "kaiwo"}});
     ns.apply(&queue).await.unwrap();

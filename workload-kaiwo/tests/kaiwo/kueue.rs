@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use workload_appwrapper::v1beta2::{AppWrapper, AppWrapperWebhook, Config, LifecycleReconciler};
+use workload_core::kueue::pod::{PodIntegration, PodWebhook};
+use workload_core::kueue::{JobReconciler, Options};
 use workload_kaiwo::KaiwoService;
 use workload_kube::operator::Operator;
 use workload_testkit::kueue::{self, Flavor, Integration, Kueue, Queue};
@@ -27,6 +29,15 @@ struct Team {
 
 impl Team {
     async fn new(common: Value) -> Self {
+        let integrations = [
+            Integration::Pod,
+            Integration::Deployment,
+            Integration::AppWrapper,
+        ];
+        Self::with_integrations(&integrations, common).await
+    }
+
+    async fn with_integrations(integrations: &[Integration], common: Value) -> Self {
         let nodes = ["a", "b"].map(|name| Node::new(name).capacity(GPU, "8").gpus(8));
         let ray = stand_in_crd(RAY, "RayService", Scope::Namespaced);
         let plane = ControlPlane::builder().nodes(nodes).crds([
@@ -34,13 +45,8 @@ impl Team {
             AppWrapper::crd().to_json(),
             ray,
         ]);
-        let integrations = [
-            Integration::Pod,
-            Integration::Deployment,
-            Integration::AppWrapper,
-        ];
         let kueue = Kueue::builder()
-            .integrations(integrations)
+            .integrations(integrations.iter().copied())
             .shared(plane)
             .await
             .unwrap();
@@ -227,16 +233,32 @@ async fn play_kuberay(ns: &Namespace) -> Infallible {
 
 #[tokio::test]
 #[ignore = "needs Go to build Kueue"]
-async fn a_deployment_is_queued_rolled_out_at_full_quota_and_displaced() {
-    Team::new(json!({"gpusPerReplica": 1, "replicas": 2}))
-        .await
-        .serve()
-        .await;
+async fn a_deployment_is_queued_rolled_out_at_full_quota_and_preempted() {
+    let mut team = Team::new(json!({"gpusPerReplica": 1, "replicas": 2})).await;
+    // Kueue's own pod integration frees a pod's quota while the pod still terminates.
+    team.ns.skip_quota_audit();
+    team.serve().await;
 }
 
 #[tokio::test]
 #[ignore = "needs Go to build Kueue"]
-async fn a_ray_service_is_queued_replaced_at_full_quota_and_displaced() {
+async fn so_is_a_deployment_whose_pods_our_integration_queues() {
+    let mut team = Team::with_integrations(&[], json!({"gpusPerReplica": 1, "replicas": 2})).await;
+    let name = team.ns.name().to_owned();
+    let pods = move || {
+        Operator::new()
+            .namespace(&name)
+            .reconciler(JobReconciler::new(PodIntegration::new(), Options::new()))
+            .webhook(PodWebhook::defaulting(Options::new()))
+            .webhook(PodWebhook::validating(Options::new()))
+    };
+    let _pods = team.kueue.plane().run_operator(pods).await.unwrap();
+    team.serve().await;
+}
+
+#[tokio::test]
+#[ignore = "needs Go to build Kueue"]
+async fn a_ray_service_is_queued_replaced_at_full_quota_and_preempted() {
     // Were this label to reach the pods, Kueue would queue each a second time.
     let labels = json!({"kueue.x-k8s.io/queue-name": "other"});
     let mut team =

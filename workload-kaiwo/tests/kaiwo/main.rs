@@ -4,5 +4,7 @@
 mod building;
 mod cluster;
 mod kueue;
+mod original;
 mod simulated;
 mod support;
+mod switching;

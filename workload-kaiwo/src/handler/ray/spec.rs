@@ -9,17 +9,20 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use workload_core::kueue::keys::QUEUE_NAME;
 use workload_core::names::NameRule;
+use workload_core::object::ApiResource;
 
 use crate::error::{InvalidSpec, check_name, decode, ensure};
 use crate::labels::{self, Labels};
 use crate::pod::template::Template;
 
+pub(crate) const RAY_SERVICE: ApiResource =
+    ApiResource::from_static("ray.io/v1", "RayService", "rayservices");
 pub(super) const FIELD: &str = "spec.rayService.spec";
 pub(super) const HEAD: &str = "rayClusterConfig.headGroupSpec";
 pub(super) const WORKERS: &str = "rayClusterConfig.workerGroupSpecs";
 /// KubeRay adds suffixes to it, and the results name Services.
 const LONGEST_NAME: usize = 47;
-/// A Kueue Workload holds 8 pod sets, and the head takes one.
+/// An AppWrapper holds 8 pod sets, and the head takes one.
 const MOST_WORKER_GROUPS: usize = 7;
 const NEEDS_AUTOSCALER: &str = "it needs the autoscaler: remove it";
 
@@ -139,12 +142,12 @@ impl Cluster {
 
     /// Checks the settings of the finished head that KubeRay wants elsewhere, or not at all.
     pub(super) fn check_head(&self, head: &Template) -> Result<(), InvalidSpec> {
-        let cure = "KubeRay refuses it: use rayClusterConfig.gcsFaultToleranceOptions";
+        let use_options = "KubeRay refuses it: use rayClusterConfig.gcsFaultToleranceOptions";
         let is_tolerant = self.rest.contains_key("gcsFaultToleranceOptions");
         for variable in head.spec.containers.iter().take(1).flat_map(|c| &c.env) {
             let problem = match (variable.name.as_str(), variable.value.as_deref()) {
-                ("RAY_REDIS_ADDRESS" | "REDIS_USERNAME", _) => cure,
-                ("REDIS_PASSWORD", _) if is_tolerant => cure,
+                ("RAY_REDIS_ADDRESS" | "REDIS_USERNAME", _) => use_options,
+                ("REDIS_PASSWORD", _) if is_tolerant => use_options,
                 ("RAY_enable_autoscaler_v2", Some("1" | "true")) => NEEDS_AUTOSCALER,
                 _ => continue,
             };
@@ -155,7 +158,7 @@ impl Cluster {
             ensure(
                 is_allowed || !self.head_group_spec.has_param(key),
                 format_args!("{FIELD}.{HEAD}.rayStartParams[{key}]"),
-                cure,
+                use_options,
             )?;
         }
         Ok(())
@@ -193,17 +196,18 @@ impl Group {
         )
     }
 
-    /// Fixes the group's size, and returns the number of pods that it then makes.
-    pub(super) fn resize(&mut self, replicas: u32, field: &str) -> Result<i32, InvalidSpec> {
+    /// Fixes the group's size.
+    pub(super) fn resize(&mut self, replicas: u32, field: &str) -> Result<(), InvalidSpec> {
         for key in ["replicas", "minReplicas", "maxReplicas"] {
             self.rest.insert(key.to_owned(), replicas.into());
         }
         let hosts = Some(self.num_of_hosts.unwrap_or(1)).filter(|hosts| *hosts > 0);
         let pods = hosts.and_then(|hosts| hosts.checked_mul(replicas.try_into().ok()?));
-        pods.ok_or_else(|| {
-            let problem = format_args!("use 1 or more, for at most {} pods in all", i32::MAX);
-            InvalidSpec::new(format_args!("{field}.numOfHosts"), problem)
-        })
+        ensure(
+            pods.is_some(),
+            format_args!("{field}.numOfHosts"),
+            format_args!("use 1 or more, for at most {} pods in all", i32::MAX),
+        )
     }
 }
 

@@ -173,3 +173,64 @@ fn only_pods_with_gpus_tolerate_the_configured_taint() {
         one
     );
 }
+
+#[test]
+fn a_variable_may_extend_the_one_that_it_replaces() {
+    let container = json!({"name": "main", "env": [{"name": "ARGS", "value": "--base"}]});
+    let pod = json!({"containers": [container]});
+    let more = json!({"env": [{"name": "ARGS", "value": "$(ARGS) --more"}]});
+    let deployment = build(merged(with_pod(pod.clone()), more.clone()));
+    assert_eq!(
+        env(&pod_spec(&deployment)["containers"][0])[0],
+        "ARGS=--base --more"
+    );
+
+    let head = json!({"headGroupSpec": {"template": {"spec": pod}}});
+    let wrapper = build(merged(with_ray_cluster(head), more));
+    let cluster = &wrapper["spec"]["components"][0]["template"]["spec"]["rayClusterConfig"];
+    let head = &cluster["headGroupSpec"]["template"]["spec"]["containers"][0];
+    assert_eq!(env(head)[0], "ARGS=--base --more");
+}
+
+#[test]
+fn a_variable_stays_as_the_fallback_of_an_optional_one() {
+    let own = json!({"name": "A", "value": "fallback"});
+    let optional = json!({"name": "A", "valueFrom": {"secretKeyRef": {"name": "s", "key": "k", "optional": true}}});
+    let pod = with_pod(json!({"containers": [{"name": "main", "env": [own]}]}));
+    let built = build(merged(pod, json!({"env": [optional]})));
+    assert_eq!(
+        items(&pod_spec(&built)["containers"][0]["env"])[..2],
+        [own, optional]
+    );
+}
+
+#[test]
+fn pod_level_resources_take_the_place_of_the_default_amounts() {
+    let pod =
+        |resources| with_pod(json!({"resources": resources, "containers": [{"name": "main"}]}));
+    let built = build(merged(
+        pod(json!({"limits": {"cpu": "1"}})),
+        json!({"gpus": 1}),
+    ));
+    assert_eq!(
+        pod_spec(&built)["containers"][0]["resources"],
+        guaranteed(&json!({"memory": "32Gi", GPU: "1"}))
+    );
+    // The API server would fill in the request only after Kueue has charged the template.
+    assert_eq!(
+        pod_spec(&built)["resources"],
+        guaranteed(&json!({"cpu": "1"}))
+    );
+
+    for side in ["requests", "limits"] {
+        let larger = json!({"resources": {side: {"cpu": "2"}}});
+        let service = manifest(merged(pod(json!({side: {"cpu": "1"}})), larger));
+        let error = try_build(&service, &KaiwoConfigSpec::default()).unwrap_err();
+        assert!(
+            error
+                .field
+                .starts_with("spec.deployment.spec.template.spec.resources."),
+            "{error}"
+        );
+    }
+}

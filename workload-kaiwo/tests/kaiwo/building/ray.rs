@@ -143,3 +143,13 @@ fn the_services_serve_config_and_size_replace_the_embedded_ones() {
         );
     }
 }
+
+#[test]
+fn a_worker_requests_at_least_what_kuberays_init_container_does() {
+    let resources = json!({"requests": {"cpu": "100m", "memory": "1Mi"}, "limits": {"cpu": "1", "memory": "1Mi"}});
+    let wrapper = build(json!({"ray": true, "resources": resources}));
+    assert_eq!(
+        first_container(&ray_cluster(&wrapper)["workerGroupSpecs"][0])["resources"],
+        json!({"requests": {"cpu": "200m", "memory": "256Mi"}, "limits": {"cpu": "1", "memory": "256Mi"}})
+    );
+}

@@ -179,6 +179,7 @@ fn the_mock_stands_in_for_a_handler() {
             in_team(named(REPORTS.gvk(), "chat")),
             json!({"metadata": {
                 "ownerReferences": [owner],
+                "labels": {"kaiwo.silogen.ai/metadata-hash": "d827049039f82a8b"},
                 "annotations": {"kaiwo.silogen.ai/owner-generation": "1", "kaiwo.silogen.ai/spec-hash": "a"},
             }}),
         );

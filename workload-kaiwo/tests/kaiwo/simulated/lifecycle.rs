@@ -205,3 +205,33 @@ fn a_pod_with_two_workloads_is_reported_until_one_is_deleted() {
         "RUNNING"
     ));
 }
+
+#[test]
+fn an_edit_of_labels_or_annotations_alone_reaches_the_pods() {
+    for ray in [false, true] {
+        let user = running(json!({"ray": ray}))
+            .relabel(json!({"labels": {"team": "a", "tier": "a"}}))
+            .wait(MINUTE)
+            .until("the label is there", |cluster| {
+                cluster.list(&POD)[0].label("tier") == Some("a")
+            })
+            .relabel(json!({"labels": {"tier": null}, "annotations": {"note": "b"}}));
+        let end = settle(&ray_cluster().actor(user));
+        assert!(has_status(&chat(&end), "RUNNING"));
+        for pod in end.list(&POD) {
+            assert_eq!((pod.label("team"), pod.label("tier")), (Some("a"), None));
+            assert_eq!(pod["metadata"]["annotations"]["note"], "b");
+        }
+    }
+}
+
+#[test]
+fn metadata_that_no_pod_gets_restarts_nothing_even_after_a_change_of_settings() {
+    let user = running(json!({}))
+        .create(kaiwo_config(json!({})))
+        .wait(MINUTE)
+        .relabel(
+            json!({"annotations": {"kubectl.kubernetes.io/last-applied-configuration": "{}"}}),
+        );
+    assert_eq!(created(&settle(&cluster().actor(user)), &POD).len(), 1);
+}

@@ -1,12 +1,15 @@
 //! The reconciler in virtual time, through crashes, lost replies and stale caches.
 
 mod actors;
+mod deletion;
 mod handlers;
 mod lifecycle;
 mod obstacles;
 mod preemption;
 mod ray;
 mod storage;
+mod takeover;
+mod upgrade;
 
 use std::time::Duration;
 
@@ -149,6 +152,8 @@ fn settle(simulation: &Simulation) -> Cluster {
 trait Steps {
     fn submit(self, name: &str, spec: Value) -> Self;
     fn edit(self, name: &'static str, spec: Value) -> Self;
+    /// Merges into the metadata of `chat`.
+    fn relabel(self, metadata: Value) -> Self;
     fn until_status(self, name: &'static str, status: &'static str) -> Self;
     /// Merges into the status of the object of this kind and name.
     fn set_status(self, gvk: Gvk, name: &'static str, status: Value) -> Self;
@@ -162,6 +167,12 @@ impl Steps for Script {
     fn edit(self, name: &'static str, spec: Value) -> Self {
         self.then("edit", move |cluster| {
             cluster.patch(&get(cluster, &SERVICE, name), json!({"spec": spec}))
+        })
+    }
+
+    fn relabel(self, metadata: Value) -> Self {
+        self.then("relabel", move |cluster| {
+            cluster.patch(&chat(cluster), json!({"metadata": metadata}))
         })
     }
 

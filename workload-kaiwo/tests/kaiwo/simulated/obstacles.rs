@@ -206,7 +206,7 @@ fn somebody_elses_deployment_is_left_alone() {
 }
 
 #[test]
-fn a_refusal_is_reported_once_however_it_is_worded_and_an_edit_cures_it() {
+fn a_refusal_is_reported_once_however_it_is_worded_and_an_edit_fixes_it() {
     let attempts = AtomicU32::new(0);
     let user = Script::new()
         .submit("chat", json!({"image": "banned"}))
@@ -235,4 +235,25 @@ fn a_refusal_is_reported_once_however_it_is_worded_and_an_edit_cures_it() {
         1
     );
     assert!(has_status(&chat(&end), "RUNNING"));
+}
+
+#[test]
+fn the_refusal_that_is_reported_is_the_one_that_still_holds() {
+    let storage = json!({"storageEnabled": true, "data": {"storageSize": "1Gi"}});
+    let user = Script::new()
+        .submit("chat", json!({"storage": storage}))
+        .until_status("chat", "ERROR")
+        .create(in_team(named(&Gvk::new("v1", "Secret"), "permit")))
+        .until("the second refusal is reported", |cluster| {
+            message(&chat(cluster), "SpecAccepted").ends_with("no Deployment")
+        })
+        .then("delete it", |cluster| cluster.delete(&chat(cluster)));
+    let simulation = cluster().actor(user).refuse(|cluster, write| {
+        let kind = write.object().gvk;
+        let is_early = cluster.list(&Gvk::new("v1", "Secret")).is_empty();
+        (kind == DEPLOYMENT || kind == CLAIM && is_early)
+            .then(|| ApiError::new(ApiErrorKind::Forbidden, format!("no {}", kind.kind())))
+    });
+    let end = simulation.run().unwrap();
+    assert!(message(first_error(&end), "SpecAccepted").ends_with("no PersistentVolumeClaim"));
 }

@@ -124,3 +124,36 @@ fn a_termination_that_somebody_else_starts_outlasts_failed_deletions() {
     );
     assert!(end.list(&DEPLOYMENT).is_empty() && end.list(&CLAIM).is_empty());
 }
+
+#[test]
+fn only_as_many_services_yield_as_the_wait_needs() {
+    // The GPUs of `a`, `b` and `c`, out of a quota of 4; those wanted; and who yields.
+    let table: [([u32; 3], u32, &[&str]); 5] = [
+        ([1, 1, 2], 1, &["a"]),
+        ([1, 1, 2], 2, &["c"]),
+        ([1, 1, 2], 3, &["a", "c"]),
+        ([1, 1, 1], 2, &["a"]),
+        ([0, 2, 2], 4, &["b", "c"]),
+    ];
+    for (held, wanted, expected) in table {
+        let mut user = Script::new();
+        for (name, gpus) in ["a", "b", "c"].into_iter().zip(held) {
+            user = user
+                .submit(name, json!({"gpus": gpus, "duration": "1s"}))
+                .until_status(name, "RUNNING");
+        }
+        // Pods that are slow to stop keep the wait going long after a service has yielded.
+        let kubelet = Kubelet::new().stop_time(Duration::from_secs(29));
+        let user = user.submit("next", json!({"gpus": wanted}));
+        let config = kaiwo_config(json!({"scheduling": {"pendingThresholdForPreemption": "10s"}}));
+        let simulation = cluster_with(KaiwoReconciler::new, kubelet)
+            .object(config)
+            .actor(user);
+        simulation.explore(4).unwrap();
+        let end = simulation.run().unwrap();
+        assert!(has_status(&get(&end, &SERVICE, "next"), "RUNNING"));
+        let ended = |name: &&str| !has_status(&get(&end, &SERVICE, name), "RUNNING");
+        let ended: Vec<_> = ["a", "b", "c"].into_iter().filter(ended).collect();
+        assert_eq!(ended, expected, "{held:?} for {wanted}");
+    }
+}

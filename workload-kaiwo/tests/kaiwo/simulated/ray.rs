@@ -63,7 +63,7 @@ fn a_first_serve_deployment_that_fails_is_a_failure_that_keeps_its_children() {
 }
 
 #[test]
-fn an_unhealthy_application_is_an_error_that_an_edit_cures() {
+fn an_unhealthy_application_is_an_error_that_an_edit_fixes() {
     let unhealthy = json!({"conditions": [], "activeServiceStatus": {"applicationStatuses": {"llm": {"status": "UNHEALTHY"}}}});
     let user = running(json!({"ray": true}))
         .set_status(RAY_SERVICE, "chat", unhealthy)

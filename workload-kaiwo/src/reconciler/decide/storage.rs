@@ -1,18 +1,20 @@
-//! The state of a workload's claims and download Job. None of them is ever changed.
+//! The state of a workload's claims and download Job. None of them is ever edited.
 
-use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::Pod;
 use serde_json::Value;
-use workload_core::object::{ApiResource, Condition, MetaExt, ObjectRef};
-use workload_core::reconcile::{Plan, ReadError, Reader};
+use workload_core::object::{Condition, Gvk, MetaExt};
+use workload_core::reconcile::{Observed, Pinned, Plan, Write};
 
-use super::observe::{Halt, require_control};
-use super::report::{DOWNLOADED, PVC_READY, Subject};
-use super::watches::CLAIMS;
+use super::obstacle::{Obstacle, require_control};
+use super::writes;
 use crate::api::WorkloadStatus;
 use crate::handler::{Child, Observation};
-use crate::storage::Storage;
+use crate::reconciler::conditions::{DOWNLOADED, JOB_IN_PROGRESS, PVC_READY};
+use crate::reconciler::kinds::JOBS;
+use crate::reconciler::snapshot::{DownloadObjects, StorageObjects};
+use crate::reconciler::subject::Subject;
+use crate::storage::{Download, Storage};
 
-const IN_PROGRESS: &str = "JobInProgress";
 const CLAIM_LOST: &str = "A volume claim has lost its volume";
 const JOB_FAILED: &str = "The download Job has failed: see its log";
 
@@ -22,6 +24,10 @@ pub(super) struct StorageState {
     claims: Option<ClaimPhase>,
     download: Option<Progress>,
     missing: Vec<Value>,
+    /// A download Job that is deleted in order to run it again.
+    interrupted: Option<Pinned>,
+    /// Whether this rests on an object that is missing from the cache, or is never cached.
+    pub(super) needs_live_reads: bool,
 }
 
 /// From best to worst.
@@ -41,48 +47,78 @@ enum Progress {
 }
 
 impl StorageState {
-    pub(super) async fn observe(
+    pub(super) fn of(
         subject: &Subject,
         storage: Storage,
-        cluster: &Reader<'_>,
-    ) -> Result<Self, Halt> {
+        seen: &StorageObjects,
+    ) -> Result<Self, Obstacle> {
         let mut state = Self::default();
-        for desired in storage.claims() {
-            let claim = Child::find(cluster, &CLAIMS, &address(desired)?).await?;
-            match &claim {
+        for (name, desired) in storage.claims() {
+            let claim = seen.claims.get(name);
+            state.needs_live_reads |= claim.is_none();
+            match claim {
                 None => state.missing.push(desired.clone()),
                 // One that nobody controls was provided for this workload, and is only mounted.
                 Some(claim) if claim.metadata.controller().is_none() => {}
                 Some(claim) => require_control(claim, subject)?,
             }
-            let phase = match claim.as_ref().map(|claim| claim.phase()) {
+            let phase = match claim.map(|claim| claim.phase()) {
                 Some("Bound") => ClaimPhase::Bound,
                 Some("Lost") => ClaimPhase::Lost,
                 _ => ClaimPhase::Pending,
             };
             state.claims = state.claims.max(Some(phase));
         }
+        if let Some(download) = storage.download {
+            state.follow_download(subject, download, seen)?;
+        }
+        Ok(state)
+    }
 
-        let Some(download) = storage.download else {
-            return Ok(state);
-        };
-        let job = Child::find(cluster, &ApiResource::of::<Job>(), &address(&download.job)?).await?;
+    fn follow_download(
+        &mut self,
+        subject: &Subject,
+        desired: Download,
+        seen: &StorageObjects,
+    ) -> Result<(), Obstacle> {
         let mut progress = Progress::Pending;
-        if let Some(job) = &job {
+        if let Some(job) = &seen.job {
             require_control(job, subject)?;
             let before = subject.stored.conditions.get(DOWNLOADED);
-            progress = Progress::of(job, before.is_some_and(|c| c.reason == IN_PROGRESS));
+            let was_running = before.is_some_and(|it| it.reason == JOB_IN_PROGRESS);
+            // A child is made only after the download, whose pod may since have been cleaned up.
+            let is_known_whole =
+                before.is_some_and(Condition::is_true) || subject.child().is_some();
+            let reported = Progress::of(job, was_running);
+            self.needs_live_reads |= reported == Progress::Complete && !is_known_whole;
+            let is_whole = is_known_whole
+                || seen
+                    .download
+                    .as_ref()
+                    .is_some_and(|it| ran_to_its_end(job, it));
+            progress = match reported {
+                Progress::Complete if is_whole => Progress::Complete,
+                // Whatever its pods do now is the deletion's doing. It is made again once it is gone.
+                _ if job.is_deleting() => Progress::Pending,
+                Progress::Complete => {
+                    self.interrupted = Some(job.pinned().clone());
+                    Progress::Pending
+                }
+                progress => progress,
+            };
         }
-        // ConfigMaps are not watched: only a Job that has yet to start needs its own.
-        if progress == Progress::Pending {
-            match cluster.get_live(&address(&download.config_map)?).await? {
-                Some(config_map) => require_control(&config_map, subject)?,
-                None => state.missing.push(download.config_map),
+        // Only a Job that has yet to start needs its ConfigMap.
+        if let (Progress::Pending, Some(download)) = (progress, &seen.download) {
+            match &download.config_map {
+                Some(config_map) => require_control(config_map, subject)?,
+                None => self.missing.push(desired.config_map),
             }
         }
-        state.missing.extend(job.is_none().then_some(download.job));
-        state.download = Some(progress);
-        Ok(state)
+        self.missing
+            .extend(seen.job.is_none().then_some(desired.job));
+        self.needs_live_reads |= progress == Progress::Pending;
+        self.download = Some(progress);
+        Ok(())
     }
 
     pub(super) fn conditions(&self) -> impl Iterator<Item = Condition> {
@@ -97,7 +133,7 @@ impl StorageState {
         let download = self.download.map(|progress| {
             let (reason, message) = match progress {
                 Progress::Pending => ("JobPending", "The download Job has not started"),
-                Progress::Running => (IN_PROGRESS, "The download Job is running"),
+                Progress::Running => (JOB_IN_PROGRESS, "The download Job is running"),
                 Progress::Failed => ("JobFailed", JOB_FAILED),
                 Progress::Complete => ("JobCompleted", "The download Job has completed"),
             };
@@ -107,7 +143,7 @@ impl StorageState {
     }
 
     /// The status that storage imposes. An unbound claim imposes none: it may be waiting for a pod.
-    pub(super) fn holdup(&self) -> Option<Observation> {
+    pub(super) fn imposed_status(&self) -> Option<Observation> {
         let failed = Observation::new(WorkloadStatus::Failed);
         match (self.claims, self.download) {
             (Some(ClaimPhase::Lost), _) => Some(failed.because(CLAIM_LOST)),
@@ -120,22 +156,35 @@ impl StorageState {
     }
 
     pub(super) fn work(&self, subject: &Subject) -> Plan {
-        let creations = self
+        let create = |object: &Value| writes::create(subject, object.clone());
+        let delete = |job| writes::announced(subject, Write::delete_in_foreground(job));
+        let writes = self
             .missing
             .iter()
-            .map(|object| subject.create(object.clone()));
-        creations.fold(Plan::new(), Plan::and)
+            .map(create)
+            .chain(self.interrupted.iter().map(delete));
+        writes.fold(Plan::new(), Plan::and)
     }
+}
+
+/// A Job also counts a pod as succeeded that was deleted half-way, and exited 0.
+fn ran_to_its_end(job: &Observed<Child>, download: &DownloadObjects) -> bool {
+    download.pods.iter().any(|pod| {
+        pod.metadata.is_controlled_by(job.uid())
+            && pod.succeeded_as(&Gvk::of::<Pod>()) == Some(true)
+            && !pod.is_deleting()
+    })
 }
 
 impl Progress {
     fn of(job: &Child, was_running: bool) -> Self {
         let is = |type_| job.condition(type_, "True").is_some();
-        if is("SuccessCriteriaMet") || is("Complete") {
+        let succeeded = job.succeeded_as(JOBS.gvk());
+        if succeeded == Some(true) || is("SuccessCriteriaMet") {
             Self::Complete
-        } else if is("Suspended") && !is("Failed") {
+        } else if is("Suspended") && succeeded.is_none() {
             Self::Pending
-        } else if is("Failed") || job.count("failed") > 0 {
+        } else if succeeded == Some(false) || job.count("failed") > 0 {
             Self::Failed
         } else if was_running || job.count("ready") > 0 || job.count("active") > 0 {
             Self::Running
@@ -143,10 +192,6 @@ impl Progress {
             Self::Pending
         }
     }
-}
-
-fn address(object: &Value) -> Result<ObjectRef, ReadError> {
-    ObjectRef::of_json(object).ok_or_else(|| ReadError::Malformed("it has no name".to_owned()))
 }
 
 #[cfg(test)]

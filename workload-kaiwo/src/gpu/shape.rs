@@ -1,24 +1,8 @@
 //! GPU arithmetic: how many replicas, with how many GPUs each.
 
-use crate::api::{CommonSpec, KaiwoConfigSpec};
-use crate::cluster::GpuFigures;
+use super::nodes::GpuFigures;
+use crate::api::CommonSpec;
 use crate::error::InvalidSpec;
-
-const VENDOR_KEYS: [(&str, &str); 2] = [("amd", "amd.com/gpu"), ("nvidia", "nvidia.com/gpu")];
-
-/// The resource name that pods request this vendor's GPUs by.
-pub(crate) fn resource_key<'a>(vendor: &str, config: &'a KaiwoConfigSpec) -> &'a str {
-    let known = VENDOR_KEYS.iter().find(|(known, _)| *known == vendor);
-    known.map_or(&config.nodes.default_gpu_resource_key, |(_, key)| key)
-}
-
-pub(crate) fn is_vendor_key(resource: &str) -> bool {
-    VENDOR_KEYS.iter().any(|(_, key)| *key == resource)
-}
-
-pub(crate) fn is_gpu_key(resource: &str, config: &KaiwoConfigSpec) -> bool {
-    is_vendor_key(resource) || resource == config.nodes.default_gpu_resource_key
-}
 
 /// How a workload's GPUs are spread over replicas.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
