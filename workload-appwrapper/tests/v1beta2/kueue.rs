@@ -229,7 +229,9 @@ async fn our_pod_sets_are_those_of_kueues_own_integration() {
         .await
         .unwrap();
     let object = |api_version, kind, spec| json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "a"}, "spec": spec});
-    let plain = json!({"spec": pod_spec()});
+    let mut plain = json!({"spec": pod_spec()});
+    // More than the init container of a Ray worker requests, which only we would charge for.
+    plain["spec"]["containers"][0]["resources"]["requests"]["memory"] = json!("1Gi");
     let jobs = json!([{"name": "a", "replicas": 3, "template": {"spec": {"parallelism": 4, "completions": 2, "template": plain}}}]);
     let ray = json!({"headGroupSpec": {"template": plain}, "workerGroupSpecs": [{"replicas": 2, "template": plain}]});
     let wrapper = AppWrapper::builder("all")
