@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 use workload_appwrapper::ComponentKinds;
-use workload_appwrapper::v1beta1::keys::NAME_LABEL;
+use workload_appwrapper::v1beta1::keys::{NAME_LABEL, NAMESPACE_LABEL};
 use workload_appwrapper::v1beta1::{
     AppWrapper, AppWrapperWebhook, CapacityReconciler, ClusterInfo, DispatchReconciler,
     LifecycleReconciler,
@@ -54,10 +54,9 @@ async fn mcad_runs_on_a_real_control_plane() -> Result<()> {
             Node::new("closed").gpus(8).taint("a", "b"),
         ])
         .arg(Component::ControllerManager, "--controllers=resourcequota")
+        .crds([AppWrapper::crd().to_json(), ClusterInfo::crd().to_json()])
         .start()
         .await?;
-    plane.install_crd(&AppWrapper::crd().to_json()).await?;
-    plane.install_crd(&ClusterInfo::crd().to_json()).await?;
     let system = plane.namespace().await?;
     system
         .create(&pod("foreign", 1).with("spec.nodeName", "open"))
@@ -76,6 +75,8 @@ async fn mcad_runs_on_a_real_control_plane() -> Result<()> {
     fails_on_an_invalid_item_and_leaves_a_namesake(&plane).await?;
     fails_on_a_kind_that_the_operator_may_not_read(&plane).await?;
     refuses_what_the_user_could_not_create(&plane).await?;
+    leaves_its_objects_when_deleted_with_orphaning(&plane).await?;
+    retries_and_deletes_what_go_dispatched(&plane, &mut operator).await?;
     operator.stop().await
 }
 
@@ -255,4 +256,52 @@ async fn refuses_what_the_user_could_not_create(plane: &ControlPlane) -> Result<
         "{refusal}"
     );
     Ok(())
+}
+
+async fn leaves_its_objects_when_deleted_with_orphaning(plane: &ControlPlane) -> Result<()> {
+    let team = plane.namespace().await?;
+    team.create(&wrapping("kept", 0, &[job("kept", 1, 0)]))
+        .await?;
+    reaches(&team, "kept", "Running/created").await?;
+    kube::Api::<AppWrapper>::namespaced(plane.client()?, team.name())
+        .delete("kept", &kube::api::DeleteParams::orphan())
+        .await
+        .unwrap();
+    team.wait_until_gone(API_VERSION, "AppWrapper", "kept")
+        .await?;
+    team.get("batch/v1", "Job", "kept").await.map(drop)
+}
+
+async fn retries_and_deletes_what_go_dispatched(
+    plane: &ControlPlane,
+    operator: &mut RunningOperator,
+) -> Result<()> {
+    let team = plane.namespace().await?;
+    // Too large to be dispatched before it is given the status that Go's MCAD would have left.
+    let wrapper = wrapping("old", 99, &[job("old", 1, 0)])
+        .with(MIN_AVAILABLE, 2)
+        .with("spec.schedulingSpec.requeuing.pauseTimeInSeconds", 1);
+    let wrapper = team.create(&wrapper).await?;
+    waits(&team, "old", "InsufficientResources").await?;
+    let labels = json!({NAME_LABEL: "old", NAMESPACE_LABEL: team.name()});
+    let gos = job("old", 1, 0).with("spec.template.metadata.labels", labels);
+    let gos = team.create(&gos).await?;
+    operator.kill();
+    let status =
+        json!({"state": "Running", "step": "created", "dispatchTimestamp": "2020-01-01T00:00:00Z"});
+    team.patch_status(&wrapper, &status).await?;
+    operator.restart().await?;
+
+    reaches(&team, "old", "Pending/").await?;
+    assert!(team.list("v1", "Pod", "").await?.is_empty());
+    let fitting = wrapping("old", 0, &[job("old", 1, 0)]);
+    let items = json!({"spec": {"resources": fitting["spec"]["resources"]}});
+    team.patch(&wrapper, &items).await?;
+    reaches(&team, "old", "Running/created").await?;
+    assert_ne!(
+        team.refresh(&gos).await?["metadata"]["uid"],
+        gos["metadata"]["uid"]
+    );
+    team.delete(&wrapper).await?;
+    team.wait_until_gone(API_VERSION, "AppWrapper", "old").await
 }

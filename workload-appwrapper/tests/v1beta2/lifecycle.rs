@@ -1,6 +1,8 @@
 //! The lifecycle reconciler on a real API server, under its generated role.
 
-use serde_json::json;
+use std::time::Duration;
+
+use serde_json::{Value, json};
 use workload_appwrapper::ComponentKinds;
 use workload_appwrapper::v1beta2::{AppWrapper, Config, LifecycleReconciler, keys};
 use workload_kube::operator::Operator;
@@ -207,4 +209,36 @@ async fn a_namespace_with_running_and_waiting_wrappers_can_be_deleted() {
     ns.wait_until_gone("v1", "Namespace", ns.name())
         .await
         .unwrap();
+}
+
+#[tokio::test]
+async fn a_stateful_set_whose_pod_is_drained_and_exits_cleanly_runs_on() {
+    let plane = shared_plane().await;
+    let (ns, _operator) = start(plane, default_operator).await;
+    let clean_exit = Termination::Exit(Duration::ZERO, 0);
+    plane
+        .kubelets()
+        .terminate(Pods::in_namespace(ns.name()), clean_exit);
+    let labels = json!({"app": "db"});
+    // The finalizer keeps the pod in sight once it has exited.
+    let metadata = json!({"labels": labels, "finalizers": ["example.com/slow"]});
+    let mut spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": metadata, "spec": pod_spec()}});
+    spec["template"]["spec"]["restartPolicy"] = json!("Always");
+    let wrapper =
+        AppWrapper::builder("db").component(&object("apps/v1", "StatefulSet", "db", &spec));
+    ns.create(&manifest(
+        wrapper.annotation(keys::ADMISSION_GRACE_PERIOD, "1h"),
+    ))
+    .await
+    .unwrap();
+    until_ready(&ns, "db").await;
+
+    ns.delete(&pod("db-0")).await.unwrap();
+    let has_exited = |pod: &Value| pod["status"]["phase"] == "Succeeded";
+    let drained = ns.wait_for("v1", "Pod", "db-0", has_exited).await.unwrap();
+    until(&ns, "db", |wrapper| !holds(wrapper, "PodsReady")).await;
+    ns.patch(&drained, &json!({"metadata": {"finalizers": []}}))
+        .await
+        .unwrap();
+    assert!(until_ready(&ns, "db").await["status"]["resettingCount"].is_null());
 }
