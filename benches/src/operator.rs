@@ -13,7 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use workload_core::manifest;
 use workload_testkit::{ControlPlane, ServingCertificate, User, eventually, free_address};
 
-/// The namespace of the operator's account, which its webhooks spare.
+/// The namespace of the operator's account, which its webhooks exclude.
 pub const HOME: &str = "workload-system";
 
 /// Builds the example for release, and returns its path.

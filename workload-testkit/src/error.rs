@@ -26,12 +26,12 @@ pub enum Error {
         source: io::Error,
     },
     /// A program or file that the kit needs is not there.
-    #[error("{what} is missing: {cure}")]
+    #[error("{what} is missing: {fix}")]
     Missing {
         /// What was looked for.
         what: String,
         /// How to provide it.
-        cure: &'static str,
+        fix: &'static str,
     },
     /// A package could not be downloaded or unpacked.
     #[error("cannot download {url}; without a network, set KUBEBUILDER_ASSETS")]

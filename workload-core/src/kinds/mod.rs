@@ -40,4 +40,4 @@ pub use entry::{KnownKind, Outcome, OwnerRole, Refusal};
 pub use layout::{CountFactor, LayoutError, LocatedTemplate, PodIndexing, TemplateLayout};
 pub use phase::PodPhase;
 pub use pods::ExpectedPods;
-pub(crate) use projects::kubernetes::JOB_INDEX_LABEL;
+pub(crate) use projects::batch;

@@ -1,13 +1,13 @@
 use std::sync::LazyLock;
 
 use super::entry::{KnownKind, OwnerRole};
-use super::projects::{appwrapper, jobset, kubeflow, kubernetes, leader_worker_set, ray};
+use super::projects::{appwrapper, batch, jobset, kubeflow, kubernetes, leader_worker_set, ray};
 use crate::object::{ApiResource, Gvk};
 
 static KINDS: LazyLock<Vec<KnownKind>> = LazyLock::new(|| {
     vec![
         kubernetes::pod(),
-        kubernetes::job(),
+        batch::job(),
         kubernetes::deployment(),
         kubernetes::stateful_set(),
         jobset::job_set(),

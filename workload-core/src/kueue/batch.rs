@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::job::restored;
 use super::keys::{JOB_COMPLETIONS_EQUAL_PARALLELISM, JOB_MIN_PARALLELISM, MAIN_POD_SET, STOPPING};
@@ -13,8 +13,9 @@ use super::{
     Completion, GenericJob, JobError, JobKind, PodSet, PodSetInfo, ReclaimablePods, StopReason,
 };
 use crate::admission::FieldError;
-use crate::kinds::{JOB_INDEX_LABEL, PodIndexing};
-use crate::object::{ApiResource, Conditions, null_as_default};
+use crate::kinds::PodIndexing;
+use crate::kinds::batch::{self, JOB};
+use crate::object::null_as_default;
 
 /// The API server puts these on the template, and refuses a Job that loses them.
 const SERVER_LABELS: [&str; 4] = [
@@ -35,8 +36,7 @@ const JOB_NAME_LABEL: &str = "batch.kubernetes.io/job-name";
 pub struct BatchJob {
     metadata: Metadata,
     spec: Spec,
-    #[serde(deserialize_with = "null_as_default")]
-    status: Status,
+    status: Value,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -56,30 +56,10 @@ struct Spec {
     template: Value,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Status {
-    active: i32,
-    ready: Option<i32>,
-    succeeded: i32,
-    terminating: Option<i32>,
-    completed_indexes: Option<String>,
-    failed_indexes: Option<String>,
-    start_time: Option<String>,
-    uncounted_terminated_pods: Option<Uncounted>,
-    conditions: Conditions,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-struct Uncounted {
-    succeeded: Vec<String>,
-}
-
 impl JobKind<BatchJob> {
     /// `batch/v1` Jobs.
     pub fn batch() -> Self {
-        Self::new(ApiResource::from_static("batch/v1", "Job", "jobs")).writing_status()
+        Self::new(JOB.resource().clone()).writing_status()
     }
 }
 
@@ -97,26 +77,19 @@ impl BatchJob {
             .min(self.spec.completions.unwrap_or(i32::MAX))
     }
 
-    /// The completions that need no pod any more: those that succeeded, and indexes that failed for good.
-    fn done(&self) -> i32 {
-        let Status {
-            completed_indexes,
-            failed_indexes,
-            succeeded,
+    /// The fields that the table of known kinds reads to say what state a Job is in.
+    fn state(&self) -> Value {
+        let Spec {
+            parallelism,
+            completions,
+            template,
             ..
-        } = &self.status;
-        let lists = [completed_indexes, failed_indexes].into_iter().flatten();
-        let indexes = count_indexes(lists, self.spec.completions.unwrap_or(0));
-        // The count of successes may still have indexes from before the Job was shrunk.
-        if completed_indexes.is_some() {
-            indexes
-        } else {
-            indexes.saturating_add(*succeeded)
-        }
-    }
-
-    fn terminating(&self) -> i32 {
-        self.status.terminating.unwrap_or(0)
+        } = &self.spec;
+        let grace = &template["spec"]["terminationGracePeriodSeconds"];
+        let template = json!({"spec": {"terminationGracePeriodSeconds": grace}});
+        let spec =
+            json!({"parallelism": parallelism, "completions": completions, "template": template});
+        json!({"spec": spec, "status": self.status})
     }
 
     fn min_count(&self) -> Option<i32> {
@@ -142,26 +115,6 @@ impl BatchJob {
     }
 }
 
-/// How many indexes below `end` are in any of these lists, each written like `1,3-5`.
-fn count_indexes<'a>(lists: impl Iterator<Item = &'a String>, end: i32) -> i32 {
-    let mut ranges: Vec<(i32, i32)> = lists
-        .flat_map(|list| list.split(','))
-        .filter_map(|range| {
-            let (first, last) = range.split_once('-').unwrap_or((range, range));
-            Some((first.parse().ok()?, last.parse().ok()?))
-        })
-        .collect();
-    ranges.sort_unstable();
-    let (mut count, mut next) = (0, 0);
-    for (first, last) in ranges {
-        let (from, to) = (first.max(next), last.saturating_add(1).min(end));
-        if from < to {
-            (count, next) = (count + (to - from), to);
-        }
-    }
-    count
-}
-
 impl GenericJob for BatchJob {
     fn is_suspended(&self) -> bool {
         self.spec.suspend == Some(true)
@@ -173,7 +126,7 @@ impl GenericJob for BatchJob {
 
     fn pod_sets(&self) -> Result<Vec<PodSet>, JobError> {
         let indexing = PodIndexing {
-            pod_index_label: Some(JOB_INDEX_LABEL.to_owned()),
+            pod_index_label: Some(batch::INDEX_LABEL.to_owned()),
             ..PodIndexing::default()
         };
         let mut set =
@@ -209,54 +162,23 @@ impl GenericJob for BatchJob {
     }
 
     fn finished(&self) -> Option<Completion> {
-        let message = |type_| {
-            self.status
-                .conditions
-                .holding(type_)
-                .map(|condition| condition.message.clone())
-        };
-        message("Complete")
-            .map(Completion::Succeeded)
-            .or_else(|| message("Failed").map(Completion::Failed))
+        JOB.outcome(&self.state()).map(Completion::from)
     }
 
     fn is_active(&self) -> bool {
-        // Until the controller confirms a suspension, nothing says since when its pods terminate.
-        self.status.active != 0
-            || (self.terminating() > 0 && !self.status.conditions.is_true("Suspended"))
+        JOB.is_active(&self.state())
     }
 
-    /// As for a plain pod, twice the grace period is allowed.
     fn terminating_until(&self) -> Option<Timestamp> {
-        let suspension = self.status.conditions.holding("Suspended");
-        let since = suspension.filter(|_| self.terminating() > 0)?.since()?;
-        let grace = self.spec.template["spec"]["terminationGracePeriodSeconds"].as_i64();
-        let allowed = SignedDuration::from_secs(grace.unwrap_or(30).saturating_mul(2));
-        Some(since.checked_add(allowed).unwrap_or(Timestamp::MAX))
+        batch::terminating_until(&self.state())
     }
 
     fn pods_ready(&self) -> bool {
-        let uncounted = self
-            .status
-            .uncounted_terminated_pods
-            .as_ref()
-            .map_or(0, |pods| pods.succeeded.len());
-        let counted = self.done().saturating_add(self.status.ready.unwrap_or(0));
-        counted.saturating_add(uncounted.try_into().unwrap_or(i32::MAX)) >= self.count()
+        JOB.is_ready(&self.state())
     }
 
     fn reclaimable_pods(&self) -> Vec<ReclaimablePods> {
-        let remaining = self
-            .spec
-            .completions
-            .unwrap_or(self.parallelism())
-            .saturating_sub(self.done());
-        // A deleted pod may outlive the one that did its work in its place.
-        let present = match self.terminating() {
-            0 => 0,
-            pods => pods.saturating_add(self.status.active),
-        };
-        let spare = self.count().saturating_sub(remaining.max(present));
+        let spare = batch::reclaimable(&self.state());
         (spare > 0 && self.parallelism() != 1)
             .then(|| ReclaimablePods::new(MAIN_POD_SET, spare))
             .into_iter()
@@ -272,7 +194,9 @@ impl GenericJob for BatchJob {
             .annotations
             .insert(STOPPING.to_owned(), "true".to_owned());
         let mut unstarted = suspended.clone();
-        unstarted.status.start_time = None;
+        if let Some(status) = unstarted.status.as_object_mut() {
+            status.remove("startTime");
+        }
         let mut stopped = restored(&unstarted, original);
         stopped.metadata.annotations.remove(STOPPING);
         vec![suspended, unstarted, stopped]

@@ -190,6 +190,15 @@ fn only_a_pod_that_ended_by_itself_has_succeeded() {
             &finished_at(time),
         )
     };
+    let observed = |generation| {
+        let generations =
+            json!({"metadata": {"generation": 3}, "status": {"observedGeneration": generation}});
+        merged(deleted("b", 0, "Succeeded", "Initialized"), &generations)
+    };
+    let unqueued = merged(
+        observed(2),
+        &json!({"metadata": {"labels": {QUEUE_NAME: null}}}),
+    );
     let unretriable = json!({"metadata": {"annotations": {keys::RETRIABLE_IN_GROUP: "false"}}});
     check(&[
         ("ended", beside(succeeded("b")), &finish),
@@ -200,6 +209,17 @@ fn only_a_pod_that_ended_by_itself_has_succeeded() {
         ),
         ("drained afterwards", beside(drained(EARLIER)), &finish),
         ("drained", beside(drained(NOW)), &[MISSING, RELEASE_B]),
+        ("reported before the deletion", beside(observed(2)), &finish),
+        (
+            "reported after the deletion",
+            beside(observed(3)),
+            &[MISSING, RELEASE_B],
+        ),
+        (
+            "out of the queue",
+            vec![gated("a", "1"), unqueued],
+            &[RELEASE_B],
+        ),
         (
             "in its grace period",
             beside(deleted("b", 30, "Succeeded", "Initialized")),

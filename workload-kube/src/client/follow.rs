@@ -67,7 +67,7 @@ struct Follower<'a, T> {
 }
 
 impl SessionClient {
-    /// An endless stream, in which an error is one that retrying will not cure.
+    /// An endless stream, in which an error is one that retrying will not fix.
     pub(super) fn follow_pods<'a>(
         &'a self,
         namespace: &str,

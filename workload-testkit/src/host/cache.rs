@@ -37,7 +37,7 @@ impl Cache {
         let root = path_from_env("WORKLOAD_TESTKIT_CACHE").or_else(per_user);
         root.map(Self).ok_or_else(|| Error::Missing {
             what: "a home folder".to_owned(),
-            cure: "set WORKLOAD_TESTKIT_CACHE to a folder for the control plane's programs",
+            fix: "set WORKLOAD_TESTKIT_CACHE to a folder for the control plane's programs",
         })
     }
 

@@ -135,7 +135,7 @@ impl GoProgram {
             Error::Io { source, .. } if source.kind() == io::ErrorKind::NotFound => {
                 Error::Missing {
                     what: "the program `go`".to_owned(),
-                    cure: self.without_go,
+                    fix: self.without_go,
                 }
             }
             other => other,

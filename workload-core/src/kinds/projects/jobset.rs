@@ -1,6 +1,6 @@
 use serde_json::Value;
 
-use super::kubernetes::job_layout;
+use super::batch::job_layout;
 use crate::kinds::entry::{KnownKind, Outcome, OwnerRole, TemplateChange};
 use crate::kinds::fields::{condition, holds_since, items, number, path};
 use crate::kinds::layout::CountFactor;

@@ -1,11 +1,9 @@
 use serde_json::Value;
 
 use crate::kinds::entry::{KnownKind, Outcome, OwnerRole, TemplateChange};
-use crate::kinds::fields::{holds, items, number, path, text};
-use crate::kinds::layout::{CountFactor, TemplateLayout};
+use crate::kinds::fields::{holds, number, text};
+use crate::kinds::layout::TemplateLayout;
 use crate::kinds::phase::PodPhase;
-
-pub(crate) const JOB_INDEX_LABEL: &str = "batch.kubernetes.io/job-completion-index";
 
 pub(in crate::kinds) fn pod() -> KnownKind {
     fn phase(pod: &Value) -> PodPhase {
@@ -22,39 +20,6 @@ pub(in crate::kinds) fn pod() -> KnownKind {
         }),
         ..KnownKind::new("v1", "Pod", "pods")
     }
-}
-
-pub(in crate::kinds) fn job() -> KnownKind {
-    KnownKind {
-        owner_role: OwnerRole::Queued,
-        wrapped_by_default: true,
-        layouts: vec![job_layout("spec").required()],
-        suspend: Some(path("spec.suspend")),
-        active: |job| number(&job["status"]["active"]) != 0,
-        ready: job_is_ready,
-        outcome: Some(|job| Outcome::of_conditions(job, "Complete")),
-        ..KnownKind::new("batch/v1", "Job", "jobs")
-    }
-}
-
-pub(super) fn job_layout(spec: &str) -> TemplateLayout {
-    TemplateLayout {
-        template: path(&format!("{spec}.template")),
-        count: vec![CountFactor {
-            path: path(&format!("{spec}.parallelism")),
-            at_most: Some(path(&format!("{spec}.completions"))),
-        }],
-        pod_index_label: Some(JOB_INDEX_LABEL.to_owned()),
-        ..TemplateLayout::default()
-    }
-}
-
-fn job_is_ready(job: &Value) -> bool {
-    let (spec, status) = (&job["spec"], &job["status"]);
-    let parallelism = spec["parallelism"].as_i64().unwrap_or(1);
-    let wanted = parallelism.min(spec["completions"].as_i64().unwrap_or(i64::MAX));
-    let uncounted = items(&status["uncountedTerminatedPods"]["succeeded"]).len() as i128;
-    number(&status["ready"]) + number(&status["succeeded"]) + uncounted >= wanted.into()
 }
 
 pub(in crate::kinds) fn deployment() -> KnownKind {

@@ -1,6 +1,7 @@
 //! The entries, in one file for each project that defines kinds.
 
 pub(super) mod appwrapper;
+pub(crate) mod batch;
 pub(super) mod jobset;
 pub(super) mod kubeflow;
 pub(super) mod kubernetes;

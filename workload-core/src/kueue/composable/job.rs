@@ -117,9 +117,10 @@ pub trait ComposableJob: Clone + Send + Sync {
     }
 
     /// Sets aside the parts that somebody has deleted, and plans to let them go once they have
-    /// ended. It is called first, and its plan is carried out last.
-    fn sweep(&mut self, now: Timestamp) -> Plan {
-        let _ = now;
+    /// ended. It is called first, and its plan is carried out last. Parts that have succeeded count
+    /// only for a job that `is_queued`.
+    fn sweep(&mut self, is_queued: bool, now: Timestamp) -> Plan {
+        let _ = (is_queued, now);
         Plan::new()
     }
 

@@ -1,5 +1,7 @@
 //! How and why a job comes to an end.
 
+use crate::kinds::Outcome;
+
 /// How a job ended, with a message for its Workload.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Completion {
@@ -7,6 +9,16 @@ pub enum Completion {
     Succeeded(String),
     /// It gave up.
     Failed(String),
+}
+
+impl From<Outcome> for Completion {
+    fn from(outcome: Outcome) -> Self {
+        if outcome.succeeded {
+            Self::Succeeded(outcome.message)
+        } else {
+            Self::Failed(outcome.message)
+        }
+    }
 }
 
 /// Why a job is being stopped.

@@ -8,7 +8,7 @@ use super::description::{Fields, JobDescription};
 use super::pods::{pod_sets, text};
 use super::predicate::Predicate;
 use crate::admission::FieldError;
-use crate::kinds::{ExpectedPods, KnownKind, Outcome};
+use crate::kinds::{ExpectedPods, KnownKind};
 use crate::kueue::podset::equivalence;
 use crate::kueue::{Completion, GenericJob, JobError, JobKind, PodSet, PodSetInfo, Workload};
 use crate::path::{FieldPath, PathError};
@@ -181,15 +181,9 @@ impl GenericJob for DeclaredJob {
         let (fields, object) = (&self.fields, &self.object);
         let own_message = text(fields.message.as_ref(), object);
         if let (Some(table), None, None) = (fields.table, &fields.succeeded, &fields.failed) {
-            let Outcome {
-                succeeded, message, ..
-            } = table.outcome(object)?;
-            let message = own_message.map_or(message, str::to_owned);
-            return Some(if succeeded {
-                Completion::Succeeded(message)
-            } else {
-                Completion::Failed(message)
-            });
+            let mut outcome = table.outcome(object)?;
+            outcome.message = own_message.map_or(outcome.message, str::to_owned);
+            return Some(outcome.into());
         }
         let message = |test: &Option<Predicate>| {
             let met = test.as_ref().filter(|test| test.holds(object))?;

@@ -93,7 +93,8 @@ impl<J: ComposableJob> JobSnapshot<J> {
         context: &JobContext<'_>,
     ) -> Decision {
         let now = context.now();
-        let sweep = job.sweep(now);
+        let is_queued = matches!(self.standing, Standing::Queued) || !workloads.is_empty();
+        let sweep = job.sweep(is_queued, now);
         if let [workload] = workloads
             && job.is_vacant()
         {

@@ -146,7 +146,9 @@ impl<J: GenericJob> ComposableJob for SingleJob<J> {
     fn is_equivalent(&self, workload: &Workload, context: &JobContext<'_>) -> bool {
         let (sets, suspended) = (self.pod_sets(), self.is_suspended());
         sets.is_ok_and(|sets| context.is_equivalent(self.metadata(), &sets, suspended, workload))
-            || (workload.is_admitted() && !suspended && self.job.accepts_running(workload))
+            || (workload.is_admitted()
+                && (!suspended || workload.eviction().is_some())
+                && self.job.accepts_running(workload))
     }
 
     fn pods_ready(&self) -> bool {

@@ -160,6 +160,7 @@ struct Metadata<'a> {
     finalizers: Vec<String>,
     #[serde(deserialize_with = "null_as_default")]
     owner_references: Vec<Owner>,
+    generation: Option<i64>,
     creation_timestamp: Option<Time>,
     deletion_timestamp: Option<Time>,
     deletion_grace_period_seconds: Option<i64>,
@@ -217,6 +218,7 @@ struct Status<'a> {
     message: Box<str>,
     #[serde(borrow, deserialize_with = "null_as_default")]
     conditions: Vec<Condition<'a>>,
+    observed_generation: Option<i64>,
     /// Read only for a pod that has succeeded and was deleted or disrupted.
     #[serde(borrow)]
     container_statuses: Option<&'a RawValue>,
@@ -258,7 +260,7 @@ impl Status<'_> {
 
 impl Wire<'_> {
     /// A pod that has ended is deleted without a grace period. But a kubelet ends a graceful
-    /// deletion with such a one too, which leaves the conditions and the times to tell the two apart.
+    /// deletion with such a one too, which leaves other fields to tell the two apart.
     fn was_interrupted(&self) -> bool {
         let (metadata, status) = (&self.metadata, &self.status);
         let deleted_at = metadata.deletion_timestamp.as_ref().map(|time| time.0);
@@ -275,11 +277,15 @@ impl Wire<'_> {
                     .zip(status.finished_at());
                 times.is_none_or(|(marked, finished)| marked.0 <= finished)
             });
+        // A deletion starts a generation, and a kubelet reports on a pod no more once it has ended.
+        let ended_after_deletion = (status.observed_generation.zip(metadata.generation))
+            .is_some_and(|(observed, current)| observed >= current);
         disrupted
             || deleted_at.is_some_and(|deleted| {
                 metadata
                     .deletion_grace_period_seconds
                     .is_some_and(|grace| grace > 0)
+                    || ended_after_deletion
                     || status.condition(keys::TERMINATION_TARGET, "True").is_some()
                     || status
                         .finished_at()

@@ -91,7 +91,7 @@ impl Package {
         }
         Err(Error::Missing {
             what: path.display().to_string(),
-            cure: "put it there, or unset KUBEBUILDER_ASSETS to have it downloaded",
+            fix: "put it there, or unset KUBEBUILDER_ASSETS to have it downloaded",
         })
     }
 
@@ -102,7 +102,7 @@ impl Package {
         if (OS, ARCH) != ("linux", "x86_64") {
             return Err(Error::Missing {
                 what: format!("a build of {} for {OS} on {ARCH}", self.name),
-                cure: "set KUBEBUILDER_ASSETS to a folder that holds the control plane's programs",
+                fix: "set KUBEBUILDER_ASSETS to a folder that holds the control plane's programs",
             });
         }
         let (cache, url) = (Cache::of_user()?, self.url()?);

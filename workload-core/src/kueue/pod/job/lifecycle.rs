@@ -112,8 +112,8 @@ impl ComposableJob for PodJob {
             .max()
     }
 
-    fn sweep(&mut self, now: Timestamp) -> Plan {
-        self.remove_deleted(now)
+    fn sweep(&mut self, is_queued: bool, now: Timestamp) -> Plan {
+        self.remove_deleted(is_queued, now)
     }
 
     fn is_vacant(&self) -> bool {

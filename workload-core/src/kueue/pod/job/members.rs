@@ -89,8 +89,8 @@ impl PodJob {
     /// Takes out the members that were deleted before they had done their work. Each is marked while
     /// it runs, since it may yet exit with 0, and loses its finalizer when it has ended, since its
     /// controller may need the name.
-    pub(super) fn remove_deleted(&mut self, now: Timestamp) -> Plan {
-        let is_deleted = |pod: &SeenPod| pod.is_deleting() && !pod.counted;
+    pub(super) fn remove_deleted(&mut self, is_queued: bool, now: Timestamp) -> Plan {
+        let is_deleted = |pod: &SeenPod| pod.is_deleting() && !(pod.counted && is_queued);
         if !self.members.iter().any(is_deleted) {
             return Plan::new();
         }
