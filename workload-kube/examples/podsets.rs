@@ -1,5 +1,6 @@
 //! Shows what Kueue would charge for a workload.
 
+use std::collections::BTreeSet;
 use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -36,14 +37,14 @@ fn main() -> ExitCode {
 fn run(path: &Path) -> Result<()> {
     let objects = manifest::read(path)?;
     let sets = objects.iter().find_map(pod_sets).with_context(|| {
-        let kinds: Vec<_> = KnownKind::all()
+        let known = KnownKind::all()
             .iter()
-            .map(|kind| kind.resource().gvk().kind())
-            .collect();
+            .filter(|kind| !kind.layouts().is_empty());
+        let kinds: BTreeSet<_> = known.map(|kind| kind.resource().gvk().kind()).collect();
         format!(
             "{} has no workload; the kinds known are AppWrapper, {}",
             path.display(),
-            kinds.join(", ")
+            Vec::from_iter(kinds).join(", ")
         )
     })?;
     let rows = sets.and_then(|sets| sets.iter().map(row).collect::<Result<Value>>());
