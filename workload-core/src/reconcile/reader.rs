@@ -1,8 +1,6 @@
 use std::fmt;
 use std::ops::Deref;
 
-use k8s_openapi::jiff::Timestamp;
-
 use super::cluster::Cluster;
 use super::observed::decode;
 use super::{
@@ -44,12 +42,6 @@ impl<'a> Reader<'a> {
     /// methods still read the cache.
     pub fn is_confirming(&self) -> bool {
         self.confirming
-    }
-
-    /// The time, for sparing a live read that only matters once a deadline has passed. The decision
-    /// is made a little later, so it has to check that the read was done.
-    pub fn now(&self) -> Timestamp {
-        self.cluster.now()
     }
 
     /// The object as it is now; `None` if it does not exist or its kind is not served.

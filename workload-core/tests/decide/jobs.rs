@@ -159,6 +159,13 @@ fn an_edit_reaches_the_workload_or_replaces_it() {
     );
     let moved = job(&json!({"metadata": {"labels": {keys::QUEUE_NAME: "other"}}}));
     let unqueued = json!({"metadata": {"labels": {keys::QUEUE_NAME: null}}});
+    let outdated = |count: i32, cpu: &str| {
+        let mut stored = merged(workload(ADMITTED), &json!({"metadata": {"generation": 2}}));
+        stored["status"]["conditions"][0]["observedGeneration"] = json!(1);
+        stored["status"]["admission"]["podSetAssignments"] =
+            json!([{"name": "main", "count": count, "resourceUsage": {"cpu": cpu}}]);
+        stored
+    };
     let reclaimed = merged(
         workload(ADMITTED),
         &json!({"status": {"reclaimablePods": [{"name": "main", "count": 1}]}}),
@@ -209,6 +216,21 @@ fn an_edit_reaches_the_workload_or_replaces_it() {
             "out of the queue, running",
             vec![running(&unqueued), workload(RUNNING)],
             &[],
+        ),
+        (
+            "admitted before a change of priority",
+            vec![waiting(), outdated(2, "2")],
+            &[r#"patch a|"suspend":false"#],
+        ),
+        (
+            "admitted before it grew",
+            vec![waiting(), outdated(1, "1")],
+            DISCARD,
+        ),
+        (
+            "admitted before its pods grew",
+            vec![waiting(), outdated(2, "1")],
+            DISCARD,
         ),
         (
             "reclaimed pods needed again",

@@ -76,6 +76,7 @@ fn a_group_starts_only_what_is_charged() {
         gated("c", "1"),
         &json!({"metadata": {"ownerReferences": [owner]}}),
     );
+    let unheld = member("b", &json!({"metadata": {"finalizers": null}}));
     let terminating = deleted("b", 30, "Running", keys::TERMINATION_TARGET);
     check(&[
         (
@@ -132,6 +133,11 @@ fn a_group_starts_only_what_is_charged() {
             "one too many of a controller's",
             vec![running("a"), running("b"), controlled, workload(RUNNING)],
             &["refuse|stays gated"],
+        ),
+        (
+            "surplus that runs",
+            vec![running("a"), unheld, gated("c", "1"), workload(ADMITTED)],
+            &["delete b"],
         ),
         (
             "early replacement",
@@ -264,6 +270,10 @@ fn a_workload_outlives_its_pods_only_for_a_while() {
     let ended = deleted("b", 0, "Failed", "Initialized");
     let mut fresh = ownerless(ADMITTED);
     fresh["status"]["conditions"][2]["lastTransitionTime"] = json!(NOW);
+    let unqueued = merged(
+        gated("d", "1"),
+        &json!({"metadata": {"labels": {QUEUE_NAME: null}}}),
+    );
     let disown = r#"patch g|"ownerReferences":null"#;
     check(&[
         (
@@ -285,6 +295,11 @@ fn a_workload_outlives_its_pods_only_for_a_while() {
             "requeued",
             vec![ownerless(&["Evicted=Preempted"])],
             &["wake 2026-01-02T11:00:00Z"],
+        ),
+        (
+            "out of the queue",
+            vec![unqueued, workload(&[])],
+            &["patch g|finalizers", "delete g"],
         ),
         ("drained", vec![fresh], &["wake 2026-01-01T12:00:15Z"]),
         ("never replaced", vec![ownerless(ADMITTED)], &["delete g"]),

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use workload_core::object::Gvk;
 use workload_kaiwo::{KaiwoReconciler, KaiwoService};
 use workload_kube::operator::Operator;
+pub(crate) use workload_testkit::condition;
 use workload_testkit::{ControlPlane, Namespace, RunningOperator};
 
 pub(crate) const SERVICE: Gvk = Gvk::of::<KaiwoService>();
@@ -38,13 +39,6 @@ pub(crate) fn git_storage() -> Value {
 
 pub(crate) fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
-}
-
-pub(crate) fn condition<'a>(object: &'a Value, type_: &str) -> &'a Value {
-    let mut conditions = items(&object["status"]["conditions"]).iter();
-    conditions
-        .find(|c| c["type"] == type_)
-        .unwrap_or(&Value::Null)
 }
 
 /// The status and reason of a condition, such as `True/Admitted`; empty if there is none.

@@ -138,7 +138,6 @@ fn indexing(pod_set: &PodSet) -> PodIndexing {
     indexing
 }
 
-#[expect(clippy::needless_pass_by_value, reason = "it is passed to map_err")]
 fn invalid(error: FieldError) -> JobError {
-    JobError::Invalid(error.to_string())
+    JobError::other(error)
 }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::object::Conditions;
+use crate::resources::ResourceList;
 
 /// What a [`Workload`](super::Workload) has been given.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -76,6 +77,13 @@ pub struct PodSetAssignment {
     /// All other fields.
     #[serde(flatten)]
     pub other: Map<String, Value>,
+}
+
+impl PodSetAssignment {
+    /// What all of its pods are charged, if Kueue has said.
+    pub(in crate::kueue) fn resource_usage(&self) -> Option<ResourceList> {
+        ResourceList::deserialize(self.other.get("resourceUsage")?).ok()
+    }
 }
 
 /// The state of one admission check.

@@ -166,6 +166,11 @@ pub trait ComposableJob: Clone + Send + Sync {
         Ok(Plan::new())
     }
 
+    /// Whether one of the loaded Workloads was made or adopted for this job.
+    fn owns(&self, workload: &Workload) -> bool {
+        workload.metadata.is_controlled_by(&self.pinned().uid)
+    }
+
     /// Whether `workload` was made for the job as it is now.
     fn is_equivalent(&self, workload: &Workload, context: &JobContext<'_>) -> bool {
         let sets = self.pod_sets();

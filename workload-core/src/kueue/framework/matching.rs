@@ -8,7 +8,7 @@ use super::pass::{Decision, Pass, first, refusal};
 use crate::kueue::composable::{ComposableJob, JobContext, Matching, SeenWorkload, writes};
 use crate::kueue::metadata::{adds_gates, prebuilt_workload};
 use crate::kueue::podset::validation::check_pod_sets;
-use crate::kueue::{PriorityClassRef, ReclaimablePods, StopReason, Workload, keys};
+use crate::kueue::{PodSet, PriorityClassRef, ReclaimablePods, StopReason, Workload, keys};
 use crate::object::MetaExt;
 use crate::reconcile::{Observed, Plan, ReconcileError, Write};
 
@@ -52,9 +52,39 @@ pub(super) fn decide<J: ComposableJob>(
     }
 }
 
+/// Kueue's scheduler writes an admission without naming a version, so one that was worked out just
+/// before the Workload was updated lands on the new spec.
+fn is_admitted_for_less(workload: &Workload) -> bool {
+    let reservation = workload
+        .status
+        .conditions
+        .holding(keys::condition::QUOTA_RESERVED);
+    let decided_on = reservation.and_then(|condition| condition.observed_generation);
+    let is_short = |(index, set): (usize, &PodSet)| {
+        let assignment = workload.status.assignment(index)?;
+        let count = assignment.count.unwrap_or(set.count);
+        let needed = set
+            .count
+            .saturating_sub(workload.status.reclaimed(&set.name));
+        if assignment.name != set.name || count < needed.min(set.min_count.unwrap_or(needed)) {
+            return Some(true);
+        }
+        let requests = set
+            .requests_per_pod()
+            .ok()?
+            .checked_mul(count.into())
+            .ok()?;
+        let usage = assignment.resource_usage()?;
+        Some(requests.exceeding(&usage).next().is_some())
+    };
+    decided_on.is_some()
+        && decided_on < workload.metadata.generation
+        && (workload.spec.pod_sets.iter().enumerate()).any(|set| is_short(set) == Some(true))
+}
+
 impl<J: ComposableJob> Pass<'_, J> {
     /// Whether the Workload of a job that is yet to start lacks what Kueue lets nobody add: an
-    /// admission gate, or quota for pods that were reclaimed and are needed again.
+    /// admission gate, or quota, for pods that were reclaimed and are needed again or for an edit.
     fn is_beyond_repair(&self, workload: &Observed<Workload>) -> bool {
         let reclaimed = &workload.status.reclaimable_pods;
         let is_short = || {
@@ -66,7 +96,9 @@ impl<J: ComposableJob> Pass<'_, J> {
         let may_start = workload.is_admitted() && workload.eviction().is_none();
         is_open
             && (adds_gates(&workload.metadata, self.job.metadata())
-                || (may_start && !reclaimed.is_empty() && self.job.is_suspended() && is_short()))
+                || (may_start
+                    && self.job.is_suspended()
+                    && ((!reclaimed.is_empty() && is_short()) || is_admitted_for_less(workload))))
             && self.job.finished().is_none()
             && !self.has_pods()
     }

@@ -119,8 +119,7 @@ impl<J: ComposableJob> JobSnapshot<J> {
         let pass = Pass { job, context };
         // A job may have lost its queue, or gained an owner, after it got a Workload.
         let is_own = |workload: &&SeenWorkload| {
-            let mut owners = workload.metadata.owners().iter();
-            owners.any(|owner| owner.uid == job.pinned().uid)
+            job.owns(workload)
                 && (!workload.is_finished()
                     || workload.metadata.has_finalizer(keys::RESOURCE_IN_USE))
         };

@@ -5,13 +5,13 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::{Namespace, Pod};
 use serde::Deserialize;
 
-use super::job::{PodJob, Writer};
+use super::job::{PodJob, Writer, has_members};
 use super::keys;
 use super::view::{ManagedPod, SeenPod};
 use crate::kueue::composable::{Integration, Loaded, SeenWorkload, Workloads};
-use crate::kueue::keys::{QUEUE_NAME, RESOURCE_IN_USE};
+use crate::kueue::keys::QUEUE_NAME;
 use crate::kueue::{JobError, Workload};
-use crate::object::{ApiResource, Gvk, MetaExt, MetadataOnly};
+use crate::object::{ApiResource, MetadataOnly};
 use crate::reconcile::{
     Cache, Change, Declaration, Index, Key, Observed, Permission, Pinned, ReadError, Selector,
     Verb, Watch,
@@ -235,18 +235,6 @@ fn loaded(
             error: Box::new(error),
         },
     }
-}
-
-/// Whether a group made or adopted this Workload, which may since have lost all of its owners.
-fn has_members(workload: &Workload) -> bool {
-    let (metadata, conditions) = (&workload.metadata, &workload.status.conditions);
-    let was_made = metadata.annotation(keys::IS_GROUP_WORKLOAD) == Some(keys::TRUE)
-        && metadata.has_finalizer(RESOURCE_IN_USE)
-        && metadata.owners().is_empty();
-    metadata.controller().is_none()
-        && (was_made
-            || (metadata.owners().iter()).any(|owner| Gvk::of::<Pod>().is_kind_of(owner))
-            || conditions.is_true(keys::WAITING_FOR_REPLACEMENT_PODS))
 }
 
 fn key_of_pod(pod: &Observed<ManagedPod>) -> Key {

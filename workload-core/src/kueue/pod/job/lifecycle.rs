@@ -3,6 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::jiff::Timestamp;
 
+use super::matching::has_members;
 use super::members::as_count;
 use super::places::Places;
 use super::roster::{self, by_role};
@@ -17,7 +18,7 @@ use crate::kueue::pod::view::SeenPod;
 use crate::kueue::{
     Completion, JobError, PodSet, PodSetInfo, ReclaimablePods, StopReason, Workload,
 };
-use crate::object::Condition;
+use crate::object::{Condition, MetaExt};
 use crate::reconcile::{Event, Observed, Pinned, Plan};
 
 impl PodJob {
@@ -180,6 +181,14 @@ impl ComposableJob for PodJob {
         Ok(self
             .writer
             .release(self.members.iter().chain(&self.unmatched)))
+    }
+
+    fn owns(&self, workload: &Workload) -> bool {
+        if self.is_group() {
+            has_members(workload)
+        } else {
+            workload.metadata.is_controlled_by(self.first.uid())
+        }
     }
 
     fn is_equivalent(&self, workload: &Workload, context: &JobContext<'_>) -> bool {

@@ -1,17 +1,32 @@
 //! Matching a group with the Workload that has its name.
 
+use k8s_openapi::api::core::v1::Pod;
+
 use super::PodJob;
 use super::members::as_count;
 use super::places::Places;
 use super::roster::{self, Roster, by_role};
 use super::writer;
 use crate::kueue::composable::{Matching, SeenWorkload};
+use crate::kueue::keys::RESOURCE_IN_USE;
 use crate::kueue::metadata::max_execution_time;
 use crate::kueue::pod::keys;
 use crate::kueue::pod::view::SeenPod;
 use crate::kueue::podset::equivalence;
 use crate::kueue::{JobError, PodSet, Workload};
-use crate::object::MetaExt;
+use crate::object::{Gvk, MetaExt};
+
+/// Whether a group made or adopted this Workload, which may since have lost all of its owners.
+pub(in crate::kueue::pod) fn has_members(workload: &Workload) -> bool {
+    let (metadata, conditions) = (&workload.metadata, &workload.status.conditions);
+    let was_made = metadata.annotation(keys::IS_GROUP_WORKLOAD) == Some(keys::TRUE)
+        && metadata.has_finalizer(RESOURCE_IN_USE)
+        && metadata.owners().is_empty();
+    metadata.controller().is_none()
+        && (was_made
+            || (metadata.owners().iter()).any(|owner| Gvk::of::<Pod>().is_kind_of(owner))
+            || conditions.is_true(keys::WAITING_FOR_REPLACEMENT_PODS))
+}
 
 impl PodJob {
     /// Whether a prebuilt Workload has the group's roles, in order, with room for their members.
@@ -70,6 +85,8 @@ impl PodJob {
         };
         self.members = roster.kept.into();
         self.unmatched = roster.unmatched;
+        let running = roster.excess.into_iter().filter(|pod| !pod.is_suspended());
+        self.terminating.extend(running);
         Matching {
             matched: Some(workload.clone()),
             upkeep,

@@ -24,7 +24,7 @@ pub struct PodJob {
     pub(super) members: Arc<[SeenPod]>,
     /// Members that the Workload has no place for. They stay gated.
     pub(super) unmatched: Vec<SeenPod>,
-    /// Former members that were deleted and still run.
+    /// Former members that are deleted, or about to be, and still run.
     pub(super) terminating: Vec<SeenPod>,
     /// Whether a former member that was deleted and has ended was not to be retried.
     pub(super) lost_unretriable: bool,

@@ -8,6 +8,7 @@ mod places;
 mod roster;
 mod writer;
 
+pub(super) use matching::has_members;
 pub use members::PodJob;
 pub(super) use members::total_count;
 pub(super) use writer::Writer;

@@ -3,7 +3,8 @@
 //! As a rule that is the one named after its role. But a role may be a name of the user's own, which
 //! says nothing of size, and no pod may start on a pod set that is charged less than it requests.
 
-use serde::Deserialize;
+use std::cell::OnceCell;
+
 use sha2::{Digest, Sha256};
 
 use crate::kueue::pod::view::SeenPod;
@@ -25,7 +26,7 @@ struct Place<'a> {
     set: &'a PodSet,
     assignment: Option<&'a PodSetAssignment>,
     /// Worked out only if a gated pod asks.
-    requests: std::cell::OnceCell<Option<ResourceList>>,
+    requests: OnceCell<Option<ResourceList>>,
 }
 
 impl<'a> Places<'a> {
@@ -34,7 +35,7 @@ impl<'a> Places<'a> {
         let place = |(index, set)| Place {
             set,
             assignment: workload.status.assignment(index),
-            requests: std::cell::OnceCell::new(),
+            requests: OnceCell::new(),
         };
         Self(sets.map(place).collect())
     }
@@ -75,8 +76,7 @@ impl Place<'_> {
         requests.exceeding(charged).all(|resource| {
             let admitted = || {
                 let assignment = self.assignment?;
-                let usage =
-                    ResourceList::deserialize(assignment.other.get("resourceUsage")?).ok()?;
+                let usage = assignment.resource_usage()?;
                 let count = assignment.count.unwrap_or(self.set.count);
                 Some(requests.amount(resource).checked_mul(count.into())? <= usage.amount(resource))
             };
