@@ -1,4 +1,4 @@
-//! Which pods make up a group: too few, too many, replacements and strangers.
+//! Which pods make up a group: too few, too many, replacements and unknown roles.
 
 use std::time::Duration;
 
