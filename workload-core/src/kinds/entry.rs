@@ -47,6 +47,7 @@ pub struct KnownKind {
 /// What a kind is to the search for a queued ancestor, which needs permission to read all but
 /// [`Neither`](Self::Neither).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
 pub enum OwnerRole {
     /// Kueue queues it by default, and what it creates runs on its quota.
     Queued,
@@ -83,6 +84,7 @@ pub struct Outcome {
 /// do about that.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum Refusal {
     /// This field turns on an autoscaler.
     Autoscaling(FieldPath),
@@ -121,11 +123,13 @@ impl KnownKind {
     }
 
     /// What it is to the search for a queued ancestor.
+    #[doc(hidden)]
     pub fn owner_role(&self) -> OwnerRole {
         self.owner_role
     }
 
     /// Whether an AppWrapper may hold it without being configured to.
+    #[doc(hidden)]
     pub fn is_wrapped_by_default(&self) -> bool {
         self.wrapped_by_default
     }
@@ -197,21 +201,25 @@ impl KnownKind {
     }
 
     /// Whether `object` runs on the pods of another, as a RayJob with a `clusterSelector` does.
+    #[doc(hidden)]
     pub fn borrows_pods(&self, object: &Value) -> bool {
         (self.borrows_pods)(object)
     }
 
     /// Why `object` cannot be queued as it is.
+    #[doc(hidden)]
     pub fn refusals(&self, object: &Value) -> Vec<Refusal> {
         (self.refusals)(object)
     }
 
     /// The boolean that makes the controller stop an object's pods, if the kind has one.
+    #[doc(hidden)]
     pub fn suspend_field(&self) -> Option<&FieldPath> {
         self.suspend.as_ref()
     }
 
     /// The field that names a PriorityClass for all of an object's pods, if the kind has one.
+    #[doc(hidden)]
     pub fn priority_class_field(&self) -> Option<&FieldPath> {
         self.priority_class.as_ref()
     }
@@ -245,6 +253,7 @@ impl KnownKind {
     }
 
     /// Whether objects of this kind run to an end.
+    #[doc(hidden)]
     pub fn can_finish(&self) -> bool {
         self.outcome.is_some()
     }

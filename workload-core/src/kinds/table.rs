@@ -41,12 +41,14 @@ impl KnownKind {
     }
 
     /// The kinds that have this role.
+    #[doc(hidden)]
     pub fn owners(role: OwnerRole) -> impl Iterator<Item = &'static ApiResource> {
         let kinds = KINDS.iter().filter(move |kind| kind.owner_role == role);
         kinds.map(Self::resource)
     }
 
     /// The kinds that an AppWrapper may hold without being configured to.
+    #[doc(hidden)]
     pub fn wrapped_by_default() -> impl Iterator<Item = &'static ApiResource> {
         let kinds = KINDS.iter().filter(|kind| kind.wrapped_by_default);
         kinds.map(Self::resource)

@@ -12,6 +12,7 @@ pub const MAX_EXECUTION_TIME: &str = "kueue.x-k8s.io/max-exec-time-seconds";
 /// until they remove their name.
 pub const ADMISSION_GATED_BY: &str = "kueue.x-k8s.io/admission-gated-by";
 /// The prefix of job annotations that are copied to the Workload for provisioning requests.
+#[doc(hidden)]
 pub const PROVISIONING_PREFIX: &str = "provreq.kueue.x-k8s.io/";
 
 /// Workload label: the UID of its job.
@@ -21,6 +22,7 @@ pub(super) const JOB_OWNER_GVK: &str = "kueue.x-k8s.io/job-owner-gvk";
 /// Annotation of an adopted Workload: the name of its job.
 pub(super) const JOB_OWNER_NAME: &str = "kueue.x-k8s.io/job-owner-name";
 /// The finalizer that keeps a Workload until its job has been dealt with.
+#[doc(hidden)]
 pub const RESOURCE_IN_USE: &str = "kueue.x-k8s.io/resource-in-use";
 /// The name of a job's only pod set.
 pub const MAIN_POD_SET: &str = "main";
@@ -37,6 +39,7 @@ pub const WORKLOAD: &str = "kueue.x-k8s.io/workload";
 pub(super) const OF_ADMISSION: [&str; 4] =
     [WORKLOAD, POD_SET, LOCAL_QUEUE_NAME, CLUSTER_QUEUE_NAME];
 /// The scheduling gate that Kueue removes once it has placed a pod.
+#[doc(hidden)]
 pub const TOPOLOGY_GATE: &str = "kueue.x-k8s.io/topology";
 
 /// Template annotation: the topology level that all pods must share.
@@ -60,6 +63,7 @@ pub const JOB_MIN_PARALLELISM: &str = "kueue.x-k8s.io/job-min-parallelism";
 pub const JOB_COMPLETIONS_EQUAL_PARALLELISM: &str =
     "kueue.x-k8s.io/job-completions-equal-parallelism";
 /// Job annotation: set while a stop is under way.
+#[doc(hidden)]
 pub const STOPPING: &str = "kueue.x-k8s.io/stopping";
 
 /// The types of a Workload's conditions.

@@ -11,7 +11,6 @@
 //! | any custom resource | [`JobKind::declared`], from a [`JobDescription`] of where its fields are |
 //! | a `batch/v1` Job | [`JobKind::batch`] |
 //! | a plain pod, or a group of them | not needed: see [`pod`] |
-//! | several objects | an [`Integration`](composable::Integration) of your own |
 //!
 //! ```
 //! use workload_core::kueue::{JobKind, JobReconciler, JobWebhook, Options};

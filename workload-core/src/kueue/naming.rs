@@ -44,12 +44,14 @@ impl<'a> WorkloadName<'a> {
 
     /// Also hashes `extra`, to tell several Workloads of one job apart.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_extra(self, extra: &'a str) -> Self {
         Self { extra, ..self }
     }
 
     /// Keeps to 63 characters, as Kueue's `ShortWorkloadNames` feature does.
     #[must_use]
+    #[doc(hidden)]
     pub fn short(self) -> Self {
         Self {
             longest_prefix: 57,

@@ -124,6 +124,7 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for WithoutManagedFields<A> {
 /// # Errors
 ///
 /// If the value is neither null nor a `T`.
+#[doc(hidden)]
 pub fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     deserializer: D,
 ) -> Result<T, D::Error> {

@@ -68,6 +68,7 @@ impl<T: Serialize> Lossless<T> {
     /// # Errors
     ///
     /// If `T` does not serialize.
+    #[doc(hidden)]
     pub fn edited_json(&self, edited: &T) -> serde_json::Result<Value> {
         Ok(carry_over(
             &self.to_json()?,

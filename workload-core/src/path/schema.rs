@@ -9,6 +9,7 @@ use super::{FieldPath, Step};
 /// A field that a reconciler relies on. See
 /// [`Declaration::expect_fields`](crate::reconcile::Declaration::expect_fields).
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[doc(hidden)]
 pub struct ExpectedField {
     path: FieldPath,
     type_: FieldType,

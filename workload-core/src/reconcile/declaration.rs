@@ -117,6 +117,7 @@ impl Declaration {
     }
 
     /// Refuses to start unless the served schema of `resource`, a custom one, has these fields.
+    #[doc(hidden)]
     pub fn expect_fields(mut self, resource: &ApiResource, fields: Vec<ExpectedField>) -> Self {
         if !fields.is_empty() {
             self.expected_fields.push((resource.clone(), fields));

@@ -93,6 +93,7 @@ impl Write {
     /// Has a patch that names a version fail as [`Discarded`](super::ApiErrorKind::Discarded) if the
     /// API server accepts it and stores nothing, as it does when a schema prunes the field.
     #[must_use]
+    #[doc(hidden)]
     pub fn must_change(mut self) -> Self {
         if let Self::Patch { must_change, .. } = &mut self {
             *must_change = true;

@@ -95,6 +95,7 @@ impl PodResources {
     }
 
     /// The RuntimeClass to pass to [`with_runtime_class`](Self::with_runtime_class), if any.
+    #[doc(hidden)]
     pub fn runtime_class_name(&self) -> Option<&str> {
         self.runtime_class_name.as_deref()
     }

@@ -12,6 +12,7 @@ use crate::object::lean_metadata;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, tag = "kind", rename_all = "camelCase")]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct ResourceFlavor {
     /// The version that it is written in.
     pub api_version: KueueVersion,
@@ -28,6 +29,7 @@ kueue_resource!(ResourceFlavor, "resourceflavors", ClusterResourceScope);
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct ResourceFlavorSpec {
     /// Added to the node selector of admitted pods.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -44,6 +46,7 @@ pub struct ResourceFlavorSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, tag = "kind", rename_all = "camelCase")]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct WorkloadPriorityClass {
     /// The version that it is written in.
     pub api_version: KueueVersion,
@@ -67,6 +70,7 @@ kueue_resource!(
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, tag = "kind", rename_all = "camelCase")]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct LocalQueue {
     /// The version that it is written in.
     pub api_version: KueueVersion,
@@ -86,6 +90,7 @@ kueue_resource!(LocalQueue, "localqueues", NamespaceResourceScope);
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct LocalQueueSpec {
     /// The ClusterQueue.
     pub cluster_queue: String,

@@ -137,6 +137,7 @@ impl Workload {
     }
 
     /// Sets its priority, and the class as its own version spells that.
+    #[doc(hidden)]
     pub fn set_priority(&mut self, class: Option<PriorityClassRef>, value: i32) {
         self.spec.priority = Some(value);
         let fields = &mut self.spec.other;

@@ -12,6 +12,7 @@ use crate::reconcile::Pinned;
 
 /// What a [`ComposableJob`](super::ComposableJob) may use while one pass is decided.
 #[derive(Debug)]
+#[doc(hidden)]
 pub struct JobContext<'a> {
     pub(in crate::kueue) options: &'a Options,
     pub(in crate::kueue) catalog: &'a Catalog,

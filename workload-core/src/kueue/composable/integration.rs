@@ -4,6 +4,7 @@ use crate::object::ApiResource;
 use crate::reconcile::{Cache, Declaration, Key, Pinned, ReadError};
 
 /// Finds the job behind a key.
+#[doc(hidden)]
 pub trait Integration: Send + Sync + 'static {
     /// What a key stands for.
     type Job: ComposableJob;
@@ -30,6 +31,7 @@ pub trait Integration: Send + Sync + 'static {
 /// What an [`Integration`] found.
 #[derive(Debug)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum Loaded<J> {
     /// Nothing that concerns Kueue.
     Ignored,

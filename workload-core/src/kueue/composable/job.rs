@@ -12,6 +12,7 @@ use crate::reconcile::{Observed, Pinned, Plan};
 /// An order to start a job.
 #[derive(Debug)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Start<'a> {
     /// The admitted Workload.
     pub workload: &'a Observed<Workload>,
@@ -26,6 +27,7 @@ pub struct Start<'a> {
 /// An order to stop a job.
 #[derive(Debug)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Stop<'a> {
     /// The Workload, if there is one.
     pub workload: Option<&'a Observed<Workload>>,
@@ -40,6 +42,7 @@ pub struct Stop<'a> {
 /// Which Workload is a job's.
 #[derive(Debug, Default)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Matching {
     /// The one that fits it.
     pub matched: Option<SeenWorkload>,
@@ -107,11 +110,13 @@ pub trait ComposableJob: Clone + Send + Sync {
     fn is_active(&self, now: Timestamp) -> bool;
 
     /// When the last of its terminating pods is taken to have ended, even if its node never says so.
+    #[doc(hidden)]
     fn terminating_until(&self) -> Option<Timestamp> {
         None
     }
 
     /// Whether its controller reports running pods although all of it is suspended.
+    #[doc(hidden)]
     fn runs_while_suspended(&self) -> bool {
         false
     }
@@ -119,17 +124,20 @@ pub trait ComposableJob: Clone + Send + Sync {
     /// Sets aside the parts that somebody has deleted, and plans to let them go once they have
     /// ended. It is called first, and its plan is carried out last. Parts that have succeeded count
     /// only for a job that `is_queued`.
+    #[doc(hidden)]
     fn sweep(&mut self, is_queued: bool, now: Timestamp) -> Plan {
         let _ = (is_queued, now);
         Plan::new()
     }
 
     /// Whether, after the [`sweep`](Self::sweep), it is unfinished and only deleted parts are left.
+    #[doc(hidden)]
     fn is_vacant(&self) -> bool {
         false
     }
 
     /// Whether its waiting Workload moves to the queue that it names now.
+    #[doc(hidden)]
     fn follows_queue_name(&self) -> bool {
         true
     }
@@ -147,6 +155,7 @@ pub trait ComposableJob: Clone + Send + Sync {
     fn stop(&self, stop: &Stop<'_>) -> Result<Plan, JobError>;
 
     /// Whether a stop was interrupted and must be completed before anything else.
+    #[doc(hidden)]
     fn is_stopping(&self) -> bool {
         false
     }
@@ -157,21 +166,25 @@ pub trait ComposableJob: Clone + Send + Sync {
     }
 
     /// Whether its owners are of no concern.
+    #[doc(hidden)]
     fn is_top_level(&self) -> bool {
         true
     }
 
     /// What suspends a job that is not top level, without restoring it.
+    #[doc(hidden)]
     fn suspend_as_child(&self) -> Result<Plan, JobError> {
         Ok(Plan::new())
     }
 
     /// Whether one of the loaded Workloads was made or adopted for this job.
+    #[doc(hidden)]
     fn owns(&self, workload: &Workload) -> bool {
         workload.metadata.is_controlled_by(&self.pinned().uid)
     }
 
     /// Whether `workload` was made for the job as it is now.
+    #[doc(hidden)]
     fn is_equivalent(&self, workload: &Workload, context: &JobContext<'_>) -> bool {
         let sets = self.pod_sets();
         sets.is_ok_and(|sets| {
@@ -189,6 +202,7 @@ pub trait ComposableJob: Clone + Send + Sync {
     }
 
     /// What makes a prebuilt Workload the job's own; nothing if it is.
+    #[doc(hidden)]
     fn adopt(&self, workload: &Observed<Workload>) -> Plan {
         writes::take_control(self.pinned(), workload)
     }
@@ -201,6 +215,7 @@ pub trait ComposableJob: Clone + Send + Sync {
 
     /// Whether to give the prepared job a Workload now. If time alone can change that, have
     /// [`prepare`](Self::prepare) wake.
+    #[doc(hidden)]
     fn is_ready_to_queue(&self, now: Timestamp) -> bool {
         let _ = now;
         true
@@ -218,17 +233,20 @@ pub trait ComposableJob: Clone + Send + Sync {
     }
 
     /// The PriorityClass of its pods, where that is not the first that a template names.
+    #[doc(hidden)]
     fn priority_class(&self) -> Option<String> {
         None
     }
 
     /// Conditions of its own to keep on the Workload.
+    #[doc(hidden)]
     fn workload_conditions(&self, workload: &Workload) -> Vec<Condition> {
         let _ = workload;
         Vec::new()
     }
 
     /// What the Workload's `spec.active` should be, if the job decides that.
+    #[doc(hidden)]
     fn workload_active(&self) -> Option<bool> {
         None
     }

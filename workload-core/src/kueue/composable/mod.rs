@@ -1,9 +1,8 @@
-//! Jobs made of several objects, as a pod group is.
+//! A job as the [`JobReconciler`](super::JobReconciler) drives it.
 //!
-//! A [`GenericJob`](super::GenericJob) is one object that can be suspended. Anything else needs an
-//! [`Integration`] that loads it as a [`ComposableJob`], which plans its own starting and stopping.
-//! The [`JobReconciler`](super::JobReconciler) does the rest: priority, eviction, quota and
-//! completion.
+//! A [`GenericJob`](super::GenericJob) is one object that can be suspended. A pod group is several
+//! that cannot, so as a [`ComposableJob`] it plans its own starting and stopping. The reconciler does
+//! the rest: priority, eviction, quota and completion.
 
 pub(super) mod catalog;
 mod context;

@@ -7,10 +7,12 @@ use crate::object::{Gvk, MetaExt};
 use crate::reconcile::{Cache, Declaration, Index, Observed, ReadError, Watch};
 
 /// A cached Workload.
+#[doc(hidden)]
 pub type SeenWorkload = Arc<Observed<Workload>>;
 
 /// The cached Workloads, in the version of Kueue's API that is in use.
 #[derive(Clone, Debug)]
+#[doc(hidden)]
 pub struct Workloads(Watch<Workload>);
 
 const BY_JOB: Index<Workload> = Index::new("job-name", |workload| {

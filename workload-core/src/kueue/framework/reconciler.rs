@@ -33,7 +33,7 @@ pub struct JobReconciler<I> {
 }
 
 impl<I: Integration> JobReconciler<I> {
-    /// A reconciler for a [`JobKind`](crate::kueue::JobKind), or any other integration.
+    /// A reconciler for a [`JobKind`](crate::kueue::JobKind) or a [`PodIntegration`](crate::kueue::pod::PodIntegration).
     #[doc(alias = "NewGenericReconcilerFactory")]
     pub fn new(integration: I, options: Options) -> Self {
         let (workloads, catalog) = (

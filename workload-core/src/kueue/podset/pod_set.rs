@@ -73,6 +73,7 @@ impl PodSet {
     /// # Errors
     ///
     /// As [`new`](Self::new).
+    #[doc(hidden)]
     pub fn located(found: &LocatedTemplate, object: &Value) -> Result<Self, JobError> {
         Ok(
             Self::new(&found.name, found.count, found.path.get(object)?)?

@@ -60,6 +60,7 @@ impl Default for Kubelet {
 
 impl Kubelet {
     /// The node that pods are bound to. No Node object is made for it.
+    #[doc(hidden)]
     pub const NODE: &str = "node-1";
 
     /// Pods run until they are deleted, and exit with 143 a second later.
@@ -77,6 +78,7 @@ impl Kubelet {
     }
 
     /// Sets how long a deleted pod keeps running before it exits with 143.
+    #[doc(hidden)]
     pub fn stop_time(self, stop_time: Duration) -> Self {
         self.shutdowns(move |_, _| (stop_time, TERMINATED))
     }
