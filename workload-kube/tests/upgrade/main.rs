@@ -66,7 +66,8 @@ impl Upgrade {
         let new_writes = || async {
             let before = self.plane.writes_by(OPERATOR)?.len();
             tokio::time::sleep(Duration::from_secs(2)).await;
-            Ok(self.plane.writes_by(OPERATOR)?.len() - before)
+            let after = self.plane.writes_by(OPERATOR);
+            after.map(|writes| writes.len() - before)
         };
         eventually("the operator to settle", new_writes, |count| *count == 0)
             .await

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::iter::successors;
 
 use super::amounts::Amounts;
-use super::records::{Gating, JobId, Metadata, Owner, Pod, Workload};
+use super::records::{Gating, JobId, Metadata, Owner, Pod, Status, Workload};
 
 /// Owner references can form a circle.
 const MOST_ANCESTORS: usize = 16;
@@ -55,8 +55,14 @@ impl Ledger {
             } = &owner.metadata;
             (JobId::Object(uid.clone()), *names_queue)
         }));
+        // A pod that names no queue is not queued by a label that it shares with a finished group.
+        let has_workload = |(job, names_queue): &&(JobId, bool)| {
+            let is_stray = matches!(job, JobId::Group(_)) && !names_queue;
+            (self.workloads_of(job))
+                .any(|workload| !is_stray || workload.status != Status::Finished)
+        };
         let highest = (chain.iter().rev())
-            .find(|(job, _)| self.workloads_of(job).next().is_some())
+            .find(has_workload)
             .or_else(|| chain.iter().rfind(|(_, names_queue)| *names_queue));
         highest.map(|(job, _)| job.clone())
     }
