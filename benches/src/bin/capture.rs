@@ -90,6 +90,13 @@ async fn queue_everything(ns: &Namespace) -> Result<()> {
 }
 
 async fn dispatch_some(ns: &Namespace) -> Result<()> {
+    ns.create(&unqueued(object(
+        MCAD,
+        "ClusterInfo",
+        "cluster",
+        &json!({}),
+    )))
+    .await?;
     for (name, cpu) in [("running", "100m"), ("waiting", "9000")] {
         let demand = json!([{"replicas": 2, "requests": {"cpu": cpu}}]);
         let item =
