@@ -31,8 +31,8 @@ fn running(change: &Value) -> Value {
 
 fn workload(conditions: &[&str]) -> Value {
     let owner = json!({"apiVersion": "batch/v1", "kind": "Job", "name": "a", "uid": "a", "controller": true});
-    let owned = json!({"metadata": {"labels": {keys::JOB_UID: "a"}, "ownerReferences": [owner]}});
-    merged(crate::support::workload(&name(), conditions), &owned)
+    let marks = json!({"metadata": {"labels": {keys::JOB_UID: "a"}, "ownerReferences": [owner]}});
+    merged(crate::support::workload(&name(), conditions), &marks)
 }
 
 fn gated() -> Value {

@@ -105,7 +105,7 @@ async fn an_evicted_job_holds_its_quota_while_its_pods_terminate() {
         bench
             .plane
             .kubelets()
-            .terminate(Pods::in_namespace(bench.ns.name()), how)
+            .terminate(Pods::in_namespace(bench.ns.name()), how);
     };
     terminate(&bench, Termination::Never);
     let mut manifest = job("slow", 2);

@@ -213,7 +213,9 @@ fn an_edit_of_labels_or_annotations_alone_reaches_the_pods() {
             .relabel(json!({"labels": {"team": "a", "tier": "a"}}))
             .wait(MINUTE)
             .until("the label is there", |cluster| {
-                cluster.list(&POD)[0].label("tier") == Some("a")
+                let pods = cluster.list(&POD);
+                pods.first()
+                    .is_some_and(|pod| pod.label("tier") == Some("a"))
             })
             .relabel(json!({"labels": {"tier": null}, "annotations": {"note": "b"}}));
         let end = settle(&ray_cluster().actor(user));
