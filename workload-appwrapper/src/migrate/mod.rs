@@ -1,4 +1,5 @@
-//! Rewriting MCAD's [`v1beta1`] AppWrappers as [`v1beta2`] ones, with every loss spelled out.
+//! Rewriting MCAD's [`v1beta1`](crate::v1beta1) AppWrappers as [`v1beta2`](crate::v1beta2) ones, with
+//! every loss spelled out.
 //!
 //! It needs no cluster and goes one way. What changes for one wrapper is in its [`Warning`]s, and
 //! what changes for all is in [`GeneralChange::ALL`].

@@ -46,6 +46,8 @@ async fn wait_for_workload(ns: &Namespace, accept: impl Fn(&Value) -> bool) {
 #[ignore = "needs Go to build Kueue"]
 async fn a_job_runs_on_its_flavor_and_yields_to_a_higher_priority() {
     let (kueue, ns) = shared().await;
+    // Kueue's own integration frees the quota while the preempted pod terminates.
+    ns.skip_quota_audit();
     let spot = Flavor::new("spot")
         .node_label("pool", "spot")
         .toleration("spot", "yes");

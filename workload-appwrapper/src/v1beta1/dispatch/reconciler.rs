@@ -23,8 +23,8 @@ const USAGE_BURST: Duration = Duration::from_secs(1);
 /// Queues wrappers, and dispatches them by priority within the cluster's capacity and their
 /// namespace's quotas.
 ///
-/// It needs a [`CapacityReconciler`](super::CapacityReconciler) to tell it the capacity and a
-/// [`LifecycleReconciler`](super::LifecycleReconciler) to run what it dispatches.
+/// It needs a [`CapacityReconciler`](crate::v1beta1::CapacityReconciler) to tell it the capacity and a
+/// [`LifecycleReconciler`](crate::v1beta1::LifecycleReconciler) to run what it dispatches.
 #[derive(Clone, Debug, Default)]
 #[doc(alias = "Dispatcher")]
 #[non_exhaustive]
