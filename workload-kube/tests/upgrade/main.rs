@@ -17,10 +17,11 @@ const OPERATOR: &str = "upgraded";
 
 /// A cluster in which only the operator acts, so that every change is its doing.
 struct Upgrade {
+    /// First, so that it ends before its API server.
+    _operator: Child,
     plane: ControlPlane,
     ns: Namespace,
     stored: Vec<Value>,
-    _operator: Child,
 }
 
 impl Upgrade {
@@ -53,10 +54,10 @@ impl Upgrade {
             .spawn()
             .unwrap();
         Self {
+            _operator: operator,
             plane,
             ns,
             stored,
-            _operator: operator,
         }
     }
 

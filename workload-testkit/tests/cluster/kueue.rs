@@ -130,6 +130,8 @@ async fn a_restart_changes_integrations_webhooks_and_served_versions() {
     let with_jobs = || Kueue::builder().integrations([Integration::Job]);
     let kueue = with_jobs().start(&plane).await.unwrap();
     let ns = plane.namespace().await.unwrap();
+    // Kueue's own integration frees the quota while the pod that timed out terminates.
+    ns.skip_quota_audit();
     queue_of("1").apply(&ns).await.unwrap();
     let is_intercepted =
         async || ns.dry_run(&queued(job("probe"))).await.unwrap()["spec"]["suspend"] == true;
