@@ -10,6 +10,7 @@ pages! {
     readme "README.md",
     appwrapper "docs/appwrapper.md",
     custom_jobs "docs/custom-jobs.md",
+    declared_kinds "docs/declared-kinds.md",
     kaiwo "docs/kaiwo.md",
     kinds "docs/kinds.md",
     manifests "docs/manifests.md",
