@@ -1,8 +1,8 @@
 //! Which of a wrapper's objects a labelled pod came from, if any did.
 //!
 //! Anyone can copy a label, and a wrapper's name can be used again, so owners decide. An object
-//! between a pod and the wrapped one, such as a ReplicaSet, is judged by its name: reading it would
-//! take permissions for kinds that no wrapper holds.
+//! between a pod and the wrapped one, such as a ReplicaSet, is judged by its kind and name: reading
+//! it would take permissions for kinds that no wrapper holds.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use k8s_openapi::jiff::Timestamp;
@@ -12,9 +12,6 @@ use workload_core::object::{Gvk, MetaExt, ObjectRef};
 use crate::api::is_wrapper;
 use crate::cluster::PODS;
 use crate::components::Presence;
-
-/// Controllers shorten a long name before they add to it, but keep at least this much.
-const KEPT_OF_NAME: usize = 40;
 
 /// One object of a wrapper, whether or not it exists.
 #[derive(Clone, Debug)]
@@ -93,14 +90,12 @@ impl Wrapped {
         if !self.makes_pods || !was_there || gvk == PODS.gvk() {
             return false;
         }
-        // Nothing is known of how the controller of any other kind names and owns what it makes.
-        let is_known = KnownKind::find(gvk).is_some();
-        let Some(owner) = &origin.owner else {
-            return !is_known;
-        };
-        let stem: String = self.address.name.chars().take(KEPT_OF_NAME).collect();
-        !gvk.is_kind_of(owner)
-            && !is_wrapper(&Gvk::of_owner(owner))
-            && (!is_known || owner.name.starts_with(&stem))
+        match (KnownKind::find(gvk), &origin.owner) {
+            (Some(kind), Some(owner)) => kind.may_have_made(&self.address.name, owner),
+            (Some(_), None) => false,
+            // Nothing is known of how the controller of any other kind names and owns what it makes.
+            (None, Some(owner)) => !gvk.is_kind_of(owner) && !is_wrapper(&Gvk::of_owner(owner)),
+            (None, None) => true,
+        }
     }
 }

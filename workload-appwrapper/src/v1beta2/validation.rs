@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 use workload_core::admission::FieldError;
+use workload_core::kueue::MOST_POD_SETS;
 use workload_core::kueue::keys::QUEUE_NAME;
 use workload_core::names::NameRule;
 use workload_core::object::MetaExt;
@@ -15,9 +16,6 @@ use super::settings::Settings;
 use super::{AppWrapper, Component, FaultTolerance, PodSet, keys};
 use crate::api::joined;
 use crate::template::{Template, check_wrapper_name, name_or_prefix};
-
-/// The most that a Kueue Workload holds.
-const MAX_POD_SETS: usize = 18;
 
 /// Everything that is wrong with an [`AppWrapper`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -104,8 +102,9 @@ pub(crate) fn spec_errors(wrapper: &AppWrapper) -> Vec<FieldError> {
     if wrapper.metadata.label(QUEUE_NAME).is_some() {
         errors.extend(refusals(wrapper));
     }
-    if pod_sets > MAX_POD_SETS {
-        let problem = format!("have {pod_sets} pod sets, but at most {MAX_POD_SETS} can be queued");
+    if pod_sets > MOST_POD_SETS {
+        let problem =
+            format!("have {pod_sets} pod sets, but at most {MOST_POD_SETS} can be queued");
         errors.push(FieldError::invalid("spec.components", problem));
     } else if pod_sets == 0 {
         let problem = "have no pod set; wrap an object that makes pods, or declare its podSets";
@@ -150,7 +149,7 @@ pub(super) fn component_errors(wrapper: &AppWrapper) -> (Vec<FieldError>, usize)
 fn check_pod_sets(component: &Component, errors: &mut Vec<FieldError>) -> usize {
     let declared = &component.pod_sets;
     // Each costs a look at a whole template, and so many are refused anyway.
-    if declared.len() > MAX_POD_SETS {
+    if declared.len() > MOST_POD_SETS {
         return declared.len();
     }
     let mut paths = BTreeSet::new();

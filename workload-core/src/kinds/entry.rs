@@ -1,19 +1,23 @@
 //! One row of the table, and how it is read.
 
 use std::fmt;
+use std::time::Duration;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::fields::{text, true_condition};
 use super::layout::{LayoutError, LocatedTemplate, TemplateLayout};
 use super::pods::ExpectedPods;
-use crate::object::ApiResource;
-use crate::path::{FieldPath, PathError};
+use crate::object::{ApiResource, Gvk};
+use crate::path::{FieldPath, PathError, Step};
 
 const DEFAULT_GRACE_SECONDS: i64 = 30;
 /// A condition's time is rounded down, and may precede the deletion of the pods.
 const LAG_SECONDS: i64 = 2;
+/// Controllers shorten a long name before they add to it, but keep at least this much.
+const KEPT_OF_NAME: usize = 40;
 
 /// What one kind means. Its methods take a whole object of that kind, as JSON.
 #[derive(Debug)]
@@ -29,11 +33,15 @@ pub struct KnownKind {
     pub(super) complete_pods: fn(&Value, &mut [ExpectedPods]),
     pub(super) helper_pod: fn(&Value) -> Option<ExpectedPods>,
     pub(super) template_change: TemplateChange,
+    /// The kinds that stand between an object and its pods, and own those in its place.
+    pub(super) pod_owners: Vec<Gvk>,
 
     pub(super) suspend: Option<FieldPath>,
     pub(super) priority_class: Option<FieldPath>,
     /// A field, and the value with which the controller ends the pods that outlast the job.
     pub(super) clean_up: Option<(FieldPath, &'static str)>,
+    /// How many seconds after its end the controller deletes the object.
+    pub(super) time_to_live: Option<FieldPath>,
     pub(super) borrows_pods: fn(&Value) -> bool,
     pub(super) refusals: fn(&Value) -> Vec<Refusal>,
 
@@ -105,9 +113,11 @@ impl KnownKind {
             complete_pods: |_, _| {},
             helper_pod: |_| None,
             template_change: TemplateChange::Ignored,
+            pod_owners: Vec::new(),
             suspend: None,
             priority_class: None,
             clean_up: None,
+            time_to_live: None,
             borrows_pods: |_| false,
             refusals: |_| Vec::new(),
             active: |_| false,
@@ -151,11 +161,9 @@ impl KnownKind {
             return Err(LayoutError::NoLayout { kind });
         }
         let mut found = TemplateLayout::locate_all(&self.layouts, object)?;
-        for other in TemplateLayout::locate_all(self.other_roles.as_slice(), object)? {
-            if !found.iter().any(|known| known.path == other.path) {
-                found.push(other);
-            }
-        }
+        let mut others = TemplateLayout::locate_all(self.other_roles.as_slice(), object)?;
+        others.retain(|other| !found.iter().any(|known| known.path == other.path));
+        found.extend(others);
         Ok(found)
     }
 
@@ -198,6 +206,36 @@ impl KnownKind {
             *field.entry(object)? = (*value).into();
         }
         Ok(())
+    }
+
+    /// Whether the controller may have made `owner`, a pod's, for the object called `name`, as a
+    /// Deployment's makes a ReplicaSet. Only its kind and name are looked at.
+    #[doc(hidden)]
+    pub fn may_have_made(&self, name: &str, owner: &OwnerReference) -> bool {
+        let stem: String = name.chars().take(KEPT_OF_NAME).collect();
+        let found = Gvk::of_owner(owner);
+        let is_found = |kind: &Gvk| (kind.group(), kind.kind()) == (found.group(), found.kind());
+        self.pod_owners.iter().any(is_found) && owner.name.starts_with(&stem)
+    }
+
+    /// How long after its end the controller deletes `object`, if that says so in a valid way.
+    #[doc(hidden)]
+    pub fn time_to_live(&self, object: &Value) -> Option<Duration> {
+        let seconds = self.time_to_live.as_ref()?.get(object).ok()?.as_u64()?;
+        Some(Duration::from_secs(seconds))
+    }
+
+    /// Removes the [`time_to_live`](Self::time_to_live). One that is malformed stays, for the API
+    /// server to refuse.
+    #[doc(hidden)]
+    pub fn remove_time_to_live(&self, object: &mut Value) {
+        if self.time_to_live(object).is_some()
+            && let Some(field) = &self.time_to_live
+            && let (Some(Step::Key(key)), Some(holder)) = (field.steps().last(), field.parent())
+            && let Ok(Value::Object(fields)) = holder.get_mut(object)
+        {
+            fields.remove(key);
+        }
     }
 
     /// Whether `object` runs on the pods of another, as a RayJob with a `clusterSelector` does.

@@ -394,3 +394,44 @@ fn a_worker_that_requests_no_memory_still_fits_a_queue_without_any() {
         "w x1: 200m 0"
     );
 }
+
+#[test]
+fn a_time_to_live_is_read_and_removed_where_the_kind_has_one() {
+    let at_top = |seconds: Value| json!({"spec": {"ttlSecondsAfterFinished": seconds}});
+    let in_policy = json!({"spec": {"runPolicy": {"ttlSecondsAfterFinished": 5}}});
+    for (kind, written, seconds) in [
+        ("Job", at_top(5.into()), Some(5)),
+        ("JobSet", at_top(0.into()), Some(0)),
+        ("MPIJob", in_policy, Some(5)),
+        ("RayJob", at_top(5.into()), None),
+        ("Job", at_top((-1).into()), None),
+    ] {
+        let found = known(kind).time_to_live(&written);
+        assert_eq!(found.map(|time| time.as_secs()), seconds, "{kind}");
+        let mut object = written.clone();
+        known(kind).remove_time_to_live(&mut object);
+        assert_eq!(object == written, seconds.is_none(), "{kind}");
+        assert_eq!(known(kind).time_to_live(&object), None, "{kind}");
+    }
+}
+
+#[test]
+fn an_owner_of_pods_is_told_by_its_kind_and_name() {
+    for (kind, api_version, owner_kind, name, expected) in [
+        ("Deployment", "apps/v1", "ReplicaSet", "web-5d4f", true),
+        ("Deployment", "apps/v1", "ReplicaSet", "api-5d4f", false),
+        ("Deployment", "batch/v1", "Job", "web-backup", false),
+        ("Job", "apps/v1", "ReplicaSet", "web-5d4f", false),
+        ("MPIJob", "batch/v1", "Job", "web-launcher", true),
+        ("RayJob", "ray.io/v1", "RayCluster", "web-x7k2p", true),
+    ] {
+        let owner =
+            json!({"apiVersion": api_version, "kind": owner_kind, "name": name, "uid": "u"});
+        let owner = serde_json::from_value(owner).unwrap();
+        assert_eq!(
+            known(kind).may_have_made("web", &owner),
+            expected,
+            "{kind}: {name}"
+        );
+    }
+}

@@ -51,5 +51,6 @@ pub use framework::JobReconciler;
 pub use job::{GenericJob, JobKind};
 pub use naming::WorkloadName;
 pub use options::Options;
+pub use podset::validation::MOST_POD_SETS;
 pub use podset::{PodSet, PodSetInfo, SliceConstraint, TopologyRequest};
 pub use webhook::JobWebhook;

@@ -8,7 +8,9 @@ use serde_json::Value;
 use crate::kinds::entry::{KnownKind, Outcome, OwnerRole};
 use crate::kinds::fields::{holds, holds_since, items, number, path, text};
 use crate::kinds::layout::{CountFactor, TemplateLayout};
+use crate::object::Gvk;
 
+pub(super) const JOB_GVK: Gvk = Gvk::from_static("batch/v1", "Job");
 pub(crate) const INDEX_LABEL: &str = "batch.kubernetes.io/job-completion-index";
 
 /// The entry, for code that is about Jobs alone.
@@ -20,6 +22,7 @@ pub(in crate::kinds) fn job() -> KnownKind {
         wrapped_by_default: true,
         layouts: vec![job_layout("spec").required()],
         suspend: Some(path("spec.suspend")),
+        time_to_live: Some(path("spec.ttlSecondsAfterFinished")),
         active: is_active,
         ready: is_ready,
         outcome: Some(|job| Outcome::of_conditions(job, "Complete")),

@@ -1,6 +1,6 @@
 use serde_json::Value;
 
-use super::batch::job_layout;
+use super::batch::{JOB_GVK, job_layout};
 use crate::kinds::entry::{KnownKind, Outcome, OwnerRole, TemplateChange};
 use crate::kinds::fields::{condition, holds_since, items, number, path};
 use crate::kinds::layout::CountFactor;
@@ -17,7 +17,9 @@ pub(in crate::kinds) fn job_set() -> KnownKind {
         wrapped_by_default: true,
         layouts: vec![layout],
         template_change: TemplateChange::IgnoredByChildren,
+        pod_owners: vec![JOB_GVK],
         suspend: Some(path("spec.suspend")),
+        time_to_live: Some(path("spec.ttlSecondsAfterFinished")),
         active: is_active,
         suspended_since: |object| holds_since(object, "Suspended"),
         ready: is_ready,

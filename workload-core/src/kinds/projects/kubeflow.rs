@@ -1,5 +1,6 @@
 use serde_json::Value;
 
+use super::batch::JOB_GVK;
 use crate::kinds::entry::{KnownKind, Outcome, OwnerRole, TemplateChange};
 use crate::kinds::fields::{holds, holds_since, items, number, path};
 use crate::kinds::layout::TemplateLayout;
@@ -31,6 +32,8 @@ pub(in crate::kinds) fn mpi_job() -> KnownKind {
         wrapped_by_default: true,
         // Its controller runs these two roles only.
         other_roles: None,
+        // The launcher is a Job.
+        pod_owners: vec![JOB_GVK],
         ..training_job(kind, "mpiReplicaSpecs", &["Launcher", "Worker"])
     }
 }
@@ -58,6 +61,7 @@ pub(in crate::kinds) fn train_job() -> KnownKind {
     KnownKind {
         owner_role: OwnerRole::Queued,
         template_change: TemplateChange::IgnoredByChildren,
+        pod_owners: vec![JOB_GVK],
         suspend: Some(path("spec.suspend")),
         active: |job| jobs(job).iter().any(|jobs| number(&jobs["active"]) != 0),
         ready: |job| {
@@ -86,6 +90,7 @@ fn training_job(kind: KnownKind, specs: &str, roles: &[&str]) -> KnownKind {
         suspend: Some(path("spec.runPolicy.suspend")),
         priority_class: Some(path("spec.runPolicy.schedulingPolicy.priorityClass")),
         clean_up: Some((path("spec.runPolicy.cleanPodPolicy"), "Running")),
+        time_to_live: Some(path("spec.runPolicy.ttlSecondsAfterFinished")),
         active: is_active,
         suspended_since: |object| holds_since(object, "Suspended"),
         ready: |job| holds(job, "Running"),

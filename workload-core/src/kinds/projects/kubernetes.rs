@@ -4,6 +4,7 @@ use crate::kinds::entry::{KnownKind, Outcome, OwnerRole, TemplateChange};
 use crate::kinds::fields::{holds, number, text};
 use crate::kinds::layout::TemplateLayout;
 use crate::kinds::phase::PodPhase;
+use crate::object::Gvk;
 
 pub(in crate::kinds) fn pod() -> KnownKind {
     fn phase(pod: &Value) -> PodPhase {
@@ -23,7 +24,10 @@ pub(in crate::kinds) fn pod() -> KnownKind {
 }
 
 pub(in crate::kinds) fn deployment() -> KnownKind {
-    replicated("Deployment", "deployments")
+    KnownKind {
+        pod_owners: vec![Gvk::from_static("apps/v1", "ReplicaSet")],
+        ..replicated("Deployment", "deployments")
+    }
 }
 
 pub(in crate::kinds) fn stateful_set() -> KnownKind {

@@ -2,6 +2,7 @@ use super::kubernetes::{has_replicas, replicas_are_ready};
 use crate::kinds::entry::{KnownKind, TemplateChange};
 use crate::kinds::fields::path;
 use crate::kinds::layout::{CountFactor, CountRule, TemplateLayout};
+use crate::object::Gvk;
 
 pub(in crate::kinds) fn leader_worker_set() -> KnownKind {
     let layout = |name: &str| TemplateLayout {
@@ -19,6 +20,7 @@ pub(in crate::kinds) fn leader_worker_set() -> KnownKind {
         wrapped_by_default: true,
         layouts: vec![layout("leader"), workers],
         template_change: TemplateChange::RolledOut,
+        pod_owners: vec![Gvk::from_static("apps/v1", "StatefulSet")],
         active: has_replicas,
         ready: replicas_are_ready,
         ..KnownKind::new(

@@ -1,12 +1,15 @@
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::batch::JOB_GVK;
 use crate::kinds::entry::{KnownKind, Outcome, OwnerRole, Refusal, TemplateChange};
 use crate::kinds::fields::{condition, holds, items, path, text};
 use crate::kinds::layout::{CountRule, LocatedTemplate, TemplateLayout};
 use crate::kinds::pods::ExpectedPods;
+use crate::object::Gvk;
 
 const V1: &str = "ray.io/v1";
+const CLUSTER_GVK: Gvk = Gvk::from_static(V1, "RayCluster");
 
 pub(in crate::kinds) fn cluster() -> KnownKind {
     KnownKind {
@@ -24,6 +27,8 @@ fn any_cluster(api_version: &'static str) -> KnownKind {
     KnownKind {
         layouts: layouts("spec"),
         complete_pods: |cluster, pods| add_containers(cluster, &cluster["spec"], pods),
+        // One cleans up Redis.
+        pod_owners: vec![JOB_GVK],
         suspend: Some(path("spec.suspend")),
         refusals: |cluster| autoscaling(cluster, "spec"),
         active: cluster_is_active,
@@ -32,6 +37,7 @@ fn any_cluster(api_version: &'static str) -> KnownKind {
     }
 }
 
+/// Its `ttlSecondsAfterFinished` is the time to live of its cluster, not its own.
 pub(in crate::kinds) fn job() -> KnownKind {
     KnownKind {
         owner_role: OwnerRole::Queued,
@@ -45,6 +51,7 @@ pub(in crate::kinds) fn job() -> KnownKind {
         },
         helper_pod: submitter,
         template_change: TemplateChange::IgnoredByChildren,
+        pod_owners: vec![CLUSTER_GVK, JOB_GVK],
         suspend: Some(path("spec.suspend")),
         borrows_pods: |job| {
             let selector = job["spec"]["clusterSelector"].as_object();
@@ -80,6 +87,7 @@ pub(in crate::kinds) fn service() -> KnownKind {
             add_containers(service, &service["spec"]["rayClusterConfig"], pods);
         },
         template_change: TemplateChange::RolledOut,
+        pod_owners: vec![CLUSTER_GVK, JOB_GVK],
         refusals: |service| autoscaling(service, "spec.rayClusterConfig"),
         active: |service| {
             let cluster = |which| text(&service["status"][which]["rayClusterName"]);

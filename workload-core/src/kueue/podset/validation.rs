@@ -9,8 +9,9 @@ use super::{PodSet, PodSetInfo};
 use crate::kueue::JobError;
 use crate::names::NameRule;
 
-/// Kueue v0.17 takes only 8, and refuses the Workload itself.
-const MOST_POD_SETS: usize = 18;
+/// The most pod sets that a Workload holds. Kueue v0.17 takes only 8, and refuses the Workload itself.
+#[doc(hidden)]
+pub const MOST_POD_SETS: usize = 18;
 
 /// Says in terms of the job what the Workload CRD or its webhook would refuse.
 pub(in crate::kueue) fn check_pod_sets(sets: &[PodSet]) -> Result<(), JobError> {
