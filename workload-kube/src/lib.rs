@@ -45,6 +45,8 @@
 mod client;
 mod discovery;
 mod lock;
+mod object_ref;
 pub mod operator;
 
 pub use client::SessionClient;
+pub use object_ref::ObjectRefExt;

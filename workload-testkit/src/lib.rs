@@ -44,6 +44,15 @@
 //! | Compare running pods with what Kueue charges | [`quota`], which is on by default |
 //! | Check your own job type | [`conformance`] |
 //!
+//! # Features
+//!
+//! Both are on by default. [`simulation`], [`conformance`] and [`quota`] need neither.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `control-plane` | Everything that runs a real program |
+//! | `download` | Fetching those programs. Without it, `KUBEBUILDER_ASSETS` has to name them. |
+//!
 //! # TLS
 //!
 //! The kit switches on no rustls provider. It uses the one that your build selects, through kube's
@@ -60,27 +69,42 @@
 //! `KUBECONFIG` is never read.
 
 pub mod conformance;
+#[cfg(feature = "control-plane")]
 mod control_plane;
+#[cfg(feature = "control-plane")]
 mod error;
+#[cfg(feature = "control-plane")]
 mod host;
 mod json;
+#[cfg(feature = "control-plane")]
 mod kubelet;
+#[cfg(feature = "control-plane")]
 pub mod kueue;
+#[cfg(feature = "control-plane")]
 mod objects;
+#[cfg(feature = "control-plane")]
 mod operator;
+#[cfg(feature = "control-plane")]
 pub mod peers;
+#[cfg(feature = "control-plane")]
 mod poll;
 pub mod quota;
 pub mod simulation;
+#[cfg(feature = "control-plane")]
 mod tls;
 
-pub use control_plane::{AuditedWrite, Component, ControlPlane, ControlPlaneBuilder, User};
-pub use error::{Error, Result};
-pub use host::{Download, free_address, install_binaries, kubectl};
+#[cfg(feature = "download")]
+pub use host::{Download, install_binaries};
 pub use json::condition;
-pub use kubelet::{Behavior, Kubelets, Node, Pods, Termination};
-pub use objects::{Namespace, stand_in_crd};
-pub use operator::RunningOperator;
-pub use poll::{eventually, eventually_within};
-pub use tls::ServingCertificate;
 pub use workload_core::reconcile::Scope;
+#[cfg(feature = "control-plane")]
+pub use {
+    control_plane::{AuditedWrite, Component, ControlPlane, ControlPlaneBuilder, User},
+    error::{Error, Result},
+    host::{free_address, kubectl},
+    kubelet::{Behavior, Kubelets, Node, Pods, Termination},
+    objects::{Namespace, stand_in_crd},
+    operator::RunningOperator,
+    poll::{eventually, eventually_within},
+    tls::ServingCertificate,
+};

@@ -1,8 +1,8 @@
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{
-    LabelSelector, LabelSelectorRequirement, ObjectMeta, OwnerReference,
-};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta, OwnerReference};
+use kube_core::{Expression, Selector, SelectorExt};
 
 use super::KueueVersion;
 use super::metadata::queue_name;
@@ -15,7 +15,8 @@ use crate::object::ApiResource;
 pub struct Options {
     pub(super) version: KueueVersion,
     pub(super) manage_jobs_without_queue_name: bool,
-    pub(super) namespaces: LabelSelector,
+    /// `None` for a malformed selector, which selects nothing.
+    namespaces: Option<Selector>,
     pub(super) reports_pods_ready: bool,
     pub(super) label_keys_to_copy: Vec<String>,
     pub(super) delete_deactivated_after: Option<Duration>,
@@ -24,18 +25,12 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        let outside_the_system = LabelSelectorRequirement {
-            key: "kubernetes.io/metadata.name".to_owned(),
-            operator: "NotIn".to_owned(),
-            values: Some(vec!["kube-system".to_owned(), "kueue-system".to_owned()]),
-        };
+        let system = ["kube-system", "kueue-system"].map(str::to_owned);
+        let outside = Expression::NotIn("kubernetes.io/metadata.name".to_owned(), system.into());
         Self {
             version: KueueVersion::default(),
             manage_jobs_without_queue_name: false,
-            namespaces: LabelSelector {
-                match_expressions: Some(vec![outside_the_system]),
-                match_labels: None,
-            },
+            namespaces: Some(outside.into()),
             reports_pods_ready: true,
             label_keys_to_copy: Vec::new(),
             delete_deactivated_after: None,
@@ -66,6 +61,7 @@ impl Options {
     /// Manages only jobs in these namespaces, instead of all but `kube-system` and `kueue-system`.
     #[doc(alias = "managedJobsNamespaceSelector")]
     pub fn namespaces(self, namespaces: LabelSelector) -> Self {
+        let namespaces = namespaces.try_into().ok();
         Self { namespaces, ..self }
     }
 
@@ -121,6 +117,10 @@ impl Options {
             queued_owners: resources.into_iter().collect(),
             ..self
         }
+    }
+
+    pub(super) fn manages_namespace(&self, labels: &BTreeMap<String, String>) -> bool {
+        (self.namespaces.as_ref()).is_some_and(|selector| selector.matches(labels))
     }
 
     pub(super) fn wants_queueing(&self, metadata: &ObjectMeta) -> bool {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::Namespace;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::Options;
 use crate::admission::{Request, Response};
@@ -75,14 +75,8 @@ impl Scope {
         cluster: &Reader<'_>,
     ) -> Result<bool, ReadError> {
         let selected = |namespace: &MetadataOnly| {
-            selects(
-                &self.options.namespaces,
-                namespace
-                    .metadata
-                    .labels
-                    .as_ref()
-                    .unwrap_or(&BTreeMap::new()),
-            )
+            let labels = namespace.metadata.labels.as_ref();
+            (self.options).manages_namespace(labels.unwrap_or(&BTreeMap::new()))
         };
         if let Some(namespace) = cluster.get(&self.namespaces, "", name)? {
             return Ok(selected(&namespace));
@@ -129,26 +123,4 @@ impl Scope {
         }
         Ok(Err(AncestryError::TooDeep))
     }
-}
-
-/// kube-core can match a `LabelSelector` too, but would bring `http` into a crate that has no I/O.
-fn selects(selector: &LabelSelector, labels: &BTreeMap<String, String>) -> bool {
-    let mut equalities = selector.match_labels.iter().flatten();
-    let mut expressions = selector.match_expressions.iter().flatten();
-    equalities.all(|(key, value)| labels.get(key) == Some(value))
-        && expressions.all(|expression| {
-            let value = labels.get(&expression.key);
-            let listed = expression
-                .values
-                .iter()
-                .flatten()
-                .any(|candidate| Some(candidate) == value);
-            match expression.operator.as_str() {
-                "In" => listed,
-                "NotIn" => !listed,
-                "Exists" => value.is_some(),
-                "DoesNotExist" => value.is_none(),
-                _ => false,
-            }
-        })
 }

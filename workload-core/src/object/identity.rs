@@ -2,6 +2,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube_core::GroupVersionKind;
 use serde_json::Value;
 
 /// The group, version and kind of an object.
@@ -81,6 +82,18 @@ impl Gvk {
     }
 }
 
+impl From<GroupVersionKind> for Gvk {
+    fn from(gvk: GroupVersionKind) -> Self {
+        Self::new(gvk.api_version(), gvk.kind)
+    }
+}
+
+impl From<Gvk> for GroupVersionKind {
+    fn from(gvk: Gvk) -> Self {
+        Self::gvk(gvk.group(), gvk.version(), gvk.kind())
+    }
+}
+
 impl fmt::Display for Gvk {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.api_version, self.kind)
@@ -120,6 +133,18 @@ impl ApiResource {
         Self::from_static(K::API_VERSION, K::KIND, K::URL_PATH_SEGMENT)
     }
 
+    /// The resource of a kube-rs type, such as one that derives `CustomResource`.
+    #[doc(alias = "erase")]
+    pub fn of_kube<K: kube_core::Resource<DynamicType = ()>>() -> Self {
+        Self {
+            gvk: Gvk {
+                api_version: K::api_version(&()),
+                kind: K::kind(&()),
+            },
+            plural: K::plural(&()),
+        }
+    }
+
     /// The kind of its objects.
     pub fn gvk(&self) -> &Gvk {
         &self.gvk
@@ -128,6 +153,19 @@ impl ApiResource {
     /// The plural, such as `jobs`.
     pub fn plural(&self) -> &str {
         &self.plural
+    }
+}
+
+impl From<kube_core::ApiResource> for ApiResource {
+    fn from(resource: kube_core::ApiResource) -> Self {
+        let gvk = Gvk::new(resource.api_version, resource.kind);
+        Self::new(gvk, resource.plural)
+    }
+}
+
+impl From<ApiResource> for kube_core::ApiResource {
+    fn from(resource: ApiResource) -> Self {
+        Self::from_gvk_with_plural(&resource.gvk.into(), &resource.plural)
     }
 }
 
@@ -141,7 +179,7 @@ impl fmt::Display for ApiResource {
     }
 }
 
-/// The address of one object.
+/// The address of one object. `workload_kube::ObjectRefExt` converts to and from kube-runtime's.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectRef {
     /// Its kind.
@@ -205,6 +243,23 @@ mod tests {
         let pod = Gvk::new("v1", "Pod");
         assert_eq!((pod.group(), pod.version()), ("", "v1"));
         assert_eq!(ApiResource::new(pod, "pods").to_string(), "pods");
+    }
+
+    #[test]
+    fn a_resource_converts_to_and_from_kubes() {
+        use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
+        let erased = kube_core::ApiResource::erase::<Pod>(&());
+        assert_eq!(ApiResource::of_kube::<Pod>(), ApiResource::of::<Pod>());
+        for (ours, theirs) in [
+            (ApiResource::of::<Pod>(), erased),
+            (
+                ApiResource::of::<Job>(),
+                kube_core::ApiResource::erase::<Job>(&()),
+            ),
+        ] {
+            assert_eq!(kube_core::ApiResource::from(ours.clone()), theirs);
+            assert_eq!(ApiResource::from(theirs), ours);
+        }
     }
 
     #[test]

@@ -38,12 +38,12 @@ impl<T: View> Watch<T> {
         }
     }
 
-    /// Every object of an API type.
+    /// Every object of an API type, such as one that derives kube's `CustomResource`.
     pub fn of() -> Self
     where
-        T: k8s_openapi::Resource,
+        T: kube_core::Resource<DynamicType = ()>,
     {
-        Self::new(ApiResource::of::<T>())
+        Self::new(ApiResource::of_kube::<T>())
     }
 
     /// Only the objects that `selector` matches.

@@ -3,6 +3,9 @@ use serde_json::{Value, json};
 use super::{Pinned, Verb};
 use crate::object::{Gvk, ObjectRef};
 
+/// No object has this version, and an apply that creates its object ignores the one that it names.
+const NO_VERSION: &str = "1";
+
 /// One request that changes the cluster.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -11,6 +14,19 @@ pub enum Write {
     #[non_exhaustive]
     Create {
         /// The object.
+        object: Value,
+    },
+    /// Creates or changes a whole object by server-side apply. Fields that `manager` set before and
+    /// now leaves out are removed. Creating it needs permission to `create` as well as to `patch`.
+    #[non_exhaustive]
+    Apply {
+        /// The object as it was seen. With `None`, the write conflicts if one of that name exists.
+        seen: Option<Pinned>,
+        /// The field manager.
+        manager: String,
+        /// What to do about fields that another manager owns.
+        ownership: Ownership,
+        /// The fields to set, with the object's kind, namespace and name.
         object: Value,
     },
     /// Changes an object by JSON merge patch.
@@ -79,6 +95,21 @@ impl Write {
     /// See [`Write::Create`].
     pub fn create(object: Value) -> Self {
         Self::Create { object }
+    }
+
+    /// See [`Write::Apply`].
+    pub fn apply(
+        seen: Option<&Pinned>,
+        manager: impl Into<String>,
+        ownership: Ownership,
+        object: Value,
+    ) -> Self {
+        Self::Apply {
+            seen: seen.cloned(),
+            manager: manager.into(),
+            ownership,
+            object,
+        }
     }
 
     /// See [`Write::Patch`].
@@ -154,6 +185,7 @@ impl Write {
     /// The object that is changed; `None` for a creation.
     pub fn target(&self) -> Option<&Pinned> {
         match self {
+            Self::Apply { seen, .. } => seen.as_ref(),
             Self::Create { .. } => None,
             Self::Patch { target, .. }
             | Self::PatchStatus { target, .. }
@@ -164,6 +196,7 @@ impl Write {
 
     pub(super) fn target_mut(&mut self) -> Option<&mut Pinned> {
         match self {
+            Self::Apply { seen, .. } => seen.as_mut(),
             Self::Create { .. } => None,
             Self::Patch { target, .. }
             | Self::PatchStatus { target, .. }
@@ -175,7 +208,7 @@ impl Write {
     /// The address written to. Parts that a created object does not state are empty.
     pub fn object(&self) -> ObjectRef {
         let object = match self {
-            Self::Create { object } => object,
+            Self::Create { object } | Self::Apply { object, .. } => object,
             Self::Patch { target, .. }
             | Self::PatchStatus { target, .. }
             | Self::ApplyStatus { target, .. }
@@ -195,7 +228,10 @@ impl Write {
     pub fn verb(&self) -> Verb {
         match self {
             Self::Create { .. } => Verb::Create,
-            Self::Patch { .. } | Self::PatchStatus { .. } | Self::ApplyStatus { .. } => Verb::Patch,
+            Self::Apply { .. }
+            | Self::Patch { .. }
+            | Self::PatchStatus { .. }
+            | Self::ApplyStatus { .. } => Verb::Patch,
             Self::Delete { .. } => Verb::Delete,
         }
     }
@@ -211,6 +247,16 @@ impl Write {
     pub fn body(&self) -> Value {
         let (mut body, target) = match self {
             Self::Create { object } => return object.clone(),
+            Self::Apply {
+                seen: Some(target),
+                object,
+                ..
+            } => (object.clone(), target),
+            Self::Apply { object, .. } => {
+                let (mut body, absent) = (object.clone(), json!({"resourceVersion": NO_VERSION}));
+                json_patch::merge(&mut body, &json!({"metadata": absent}));
+                return body;
+            }
             Self::Delete {
                 target,
                 propagation,

@@ -1,8 +1,8 @@
 //! Which workloads an event concerns, and the permissions that the reconciler needs.
 
-use k8s_openapi::Resource;
+use kube_core::Resource;
 use workload_core::kueue::{LocalQueue, Workload};
-use workload_core::object::{ApiResource, Gvk, MetaExt};
+use workload_core::object::{ApiResource, MetaExt};
 use workload_core::reconcile::{
     Cache, Change, Declaration, Index, Key, Observed, Permission, Verb, View,
 };
@@ -18,8 +18,8 @@ use crate::handler::ray::RAY_SERVICE;
 use crate::handler::{Child, admission};
 use crate::labels;
 
-pub(super) fn declare<W: Resource + View>(owned: &OwnedKinds) -> Declaration {
-    let resource = ApiResource::of::<W>();
+pub(super) fn declare<W: Resource<DynamicType = ()> + View>(owned: &OwnedKinds) -> Declaration {
+    let resource = ApiResource::of_kube::<W>();
     let mut declaration = Declaration::new("kaiwo")
         .watch(&own::<W>(), |workload| vec![workload.key()])
         .index(&own::<W>(), &by_interest())
@@ -33,7 +33,7 @@ pub(super) fn declare<W: Resource + View>(owned: &OwnedKinds) -> Declaration {
     for child in owned.children.iter().chain([&CLAIMS]) {
         declaration = declaration.watch(&Child::watch(child), |child| {
             let controller = child.metadata.controller();
-            let workload = controller.filter(|it| Gvk::of::<W>().is_kind_of(it));
+            let workload = controller.filter(|it| ApiResource::of_kube::<W>().gvk().is_kind_of(it));
             Vec::from_iter(workload.map(|it| Key::new(child.namespace(), &it.name)))
         });
     }
@@ -50,7 +50,7 @@ pub(super) fn declare<W: Resource + View>(owned: &OwnedKinds) -> Declaration {
     permissions(owned).fold(declaration, Declaration::permit)
 }
 
-fn watch_cluster<W: Resource + View>(declaration: Declaration) -> Declaration {
+fn watch_cluster<W: Resource<DynamicType = ()> + View>(declaration: Declaration) -> Declaration {
     declaration
         .watch_changes(&configs(), |change, cache| {
             interested::<W>(cache, "", differs(&change).then_some(ANY))
@@ -75,7 +75,7 @@ fn watch_cluster<W: Resource + View>(declaration: Declaration) -> Declaration {
         })
 }
 
-fn watch_admission<W: Resource + View>(declaration: Declaration) -> Declaration {
+fn watch_admission<W: Resource<DynamicType = ()> + View>(declaration: Declaration) -> Declaration {
     declaration
         .index(&admission::pods(), &admission::BY_RUN)
         .watch_changes(&admission::pods(), |change, _| {
@@ -147,7 +147,7 @@ fn by_interest<W>() -> Index<Stored<W>> {
     })
 }
 
-fn interested<W: Resource + View>(
+fn interested<W: Resource<DynamicType = ()> + View>(
     cache: &Cache,
     namespace: &str,
     interest: Option<&str>,

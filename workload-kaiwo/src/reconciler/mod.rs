@@ -16,8 +16,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use k8s_openapi::Resource;
 use k8s_openapi::jiff::Timestamp;
+use kube_core::Resource;
 use workload_core::object::ApiResource;
 use workload_core::reconcile::{
     Declaration, Key, Plan, ReadError, Reader, ReconcileError, Reconciler, View,
@@ -33,7 +33,8 @@ use subject::Subject;
 type Choose<W> = dyn Fn(Arc<W>) -> Box<dyn WorkloadHandler> + Send + Sync;
 type Declare = dyn Fn(Declaration) -> Declaration + Send + Sync;
 
-/// Serves [`KaiwoService`]s, or another kind `W` with Kaiwo's common spec and status.
+/// Serves [`KaiwoService`]s, or another kind `W` with Kaiwo's common spec and status. That may
+/// be a type that derives kube's `CustomResource`.
 ///
 /// It starts on a cluster that has only the CRD of `W`. A workload that needs something more, such
 /// as Kueue or KubeRay, shows `ERROR` and says what is missing, until that is installed.
@@ -93,7 +94,7 @@ impl<W> KaiwoReconciler<W> {
 }
 
 #[async_trait]
-impl<W: KaiwoWorkload + Resource + View> Reconciler for KaiwoReconciler<W> {
+impl<W: KaiwoWorkload + Resource<DynamicType = ()> + View> Reconciler for KaiwoReconciler<W> {
     type Snapshot = Snapshot;
 
     fn declare(&self) -> Declaration {
@@ -117,7 +118,7 @@ impl<W: KaiwoWorkload + Resource + View> Reconciler for KaiwoReconciler<W> {
         let observer = Observer {
             cluster,
             subject,
-            resource: ApiResource::of::<W>(),
+            resource: ApiResource::of_kube::<W>(),
             owned: &self.owned,
         };
         observer.snapshot().await

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use k8s_openapi::Resource;
 use k8s_openapi::api::core::v1::Node;
+use kube_core::Resource;
 use serde::de::{self, DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -52,8 +52,8 @@ impl<'de, W: DeserializeOwned> Deserialize<'de> for Stored<W> {
     }
 }
 
-pub(super) fn own<W: Resource + View>() -> Watch<Stored<W>> {
-    Watch::new(ApiResource::of::<W>())
+pub(super) fn own<W: Resource<DynamicType = ()> + View>() -> Watch<Stored<W>> {
+    Watch::new(ApiResource::of_kube::<W>())
 }
 
 pub(super) fn configs() -> Watch<KaiwoConfig> {

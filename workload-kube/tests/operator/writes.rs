@@ -119,6 +119,24 @@ async fn no_write_touches_the_successor_of_its_target() {
 }
 
 #[tokio::test]
+async fn an_apply_reaches_only_what_was_seen() {
+    let (plane, ns) = cluster().await;
+    let seen = pinned(&ns.create(&widget("seen", 1)).await.unwrap());
+    ns.create(&widget("unseen", 1)).await.unwrap();
+    let writes = [("new", None), ("seen", Some(&seen)), ("unseen", None)].map(|(name, seen)| {
+        let mut object = widget(name, 2);
+        object["metadata"]["namespace"] = json!(ns.name());
+        Write::apply(seen, "trial", Ownership::Force, object)
+    });
+    let expected = [None, None, Some(Conflict)];
+    assert_eq!(verdicts(plane, &ns, writes.into()).await, expected);
+    for (name, size) in [("new", 2), ("seen", 2), ("unseen", 1)] {
+        let stored = ns.refresh(&widget(name, 0)).await.unwrap();
+        assert_eq!(stored["spec"]["size"], size, "{name}");
+    }
+}
+
+#[tokio::test]
 async fn no_write_brings_back_a_deleted_target() {
     let (plane, ns) = cluster().await;
     let mut writes = Vec::new();

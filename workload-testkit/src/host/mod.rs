@@ -14,7 +14,9 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-pub use packages::{Download, install_binaries, kubectl};
+pub use packages::kubectl;
+#[cfg(feature = "download")]
+pub use packages::{Download, install_binaries};
 pub use port::free_address;
 pub(crate) use {
     cache::{Cache, Entry, announce, path_from_env},

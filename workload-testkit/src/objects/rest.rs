@@ -9,8 +9,8 @@ use http::{
     HeaderName, Method, Request,
     header::{ACCEPT, CONTENT_TYPE},
 };
-use reqwest::Url;
 use serde_json::Value;
+use url::Url;
 
 use super::{items_at, text_at};
 use crate::{Error, Result, User, control_plane::connect, host::lock, poll::PATIENCE};

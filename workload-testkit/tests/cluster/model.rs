@@ -18,6 +18,7 @@ struct Twins {
     /// The fields of the object that the model knows all about.
     compared: &'static [&'static str],
     first: Option<[Pinned; 2]>,
+    has_generation: bool,
     steps: usize,
 }
 
@@ -32,7 +33,16 @@ impl Twins {
             manifest,
             compared,
             first: None,
+            has_generation: true,
             steps: 0,
+        }
+    }
+
+    /// The model gives every kind a generation.
+    fn without_generation(self) -> Self {
+        Self {
+            has_generation: false,
+            ..self
         }
     }
 
@@ -125,7 +135,7 @@ impl Twins {
                 "new version": old["resourceVersion"] != new["resourceVersion"],
                 "deleting": !new["deletionTimestamp"].is_null(),
                 "grace": new["deletionGracePeriodSeconds"],
-                "generation": new["generation"],
+                "generation": self.has_generation.then_some(&new["generation"]),
                 "finalizers": new["finalizers"],
                 "fields": fields.collect::<Vec<_>>(),
             })
@@ -155,6 +165,13 @@ impl Twins {
             } => {
                 let force = *ownership == Ownership::Force;
                 let path = format!("/{name}/status?fieldManager={manager}&force={force}");
+                ("PATCH", path, "application/apply-patch+yaml")
+            }
+            Write::Apply {
+                manager, ownership, ..
+            } => {
+                let force = *ownership == Ownership::Force;
+                let path = format!("/{name}?fieldManager={manager}&force={force}");
                 ("PATCH", path, "application/apply-patch+yaml")
             }
             _ => ("DELETE", format!("/{name}"), "application/json"),
@@ -292,6 +309,48 @@ async fn server_side_apply_shares_a_status_alike() {
         .apply("one", Respect, json!({"message": "again"}))
         .await;
     twins.apply("one", Force, json!({"reason": "R"})).await;
+}
+
+#[tokio::test]
+async fn server_side_apply_of_a_whole_object_behaves_alike() {
+    use Ownership::{Force, Respect};
+    let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "map"}});
+    let maps = Twins::new(map, &["/data"]).await.without_generation();
+    for (mut twins, field) in [(widget().await, "spec"), (maps, "data")] {
+        let manifest = twins.manifest.clone();
+        let apply = |seen: Option<&Pinned>, manager: &str, ownership, fields: &Value| {
+            let mut object = manifest.clone();
+            object[field] = fields.clone();
+            Write::apply(seen, manager, ownership, object)
+        };
+        let first = json!({"a": "1", "b": "1"});
+        twins.write(|_| apply(None, "one", Force, &first)).await;
+        let created = twins.states().await;
+        assert_eq!(created[0][field], first);
+        let other = json!({"a": "2"});
+        twins.write(|_| apply(None, "one", Force, &other)).await;
+        assert_eq!(twins.states().await, created, "it was not seen");
+
+        twins.patch(json!({field: {"c": "1"}})).await;
+        for (manager, ownership, fields) in [
+            ("one", Respect, json!({"a": "1", "b": "1"})),
+            ("one", Respect, json!({"a": "2"})),
+            ("one", Respect, json!({"a": "2", "c": "2"})),
+            ("two", Respect, json!({"a": "3"})),
+            ("two", Force, json!({"a": "3", "c": "3"})),
+        ] {
+            let write = |now: &Pinned| apply(Some(now), manager, ownership, &fields);
+            twins.write(write).await;
+        }
+        assert_eq!(twins.states().await[0][field], json!({"a": "3", "c": "3"}));
+
+        let stale = created.map(|state| twins.pin(&state));
+        let late = stale.map(|pin| apply(Some(&pin), "one", Force, &first));
+        twins.compare(late.clone()).await;
+        twins.write(Write::delete).await;
+        twins.compare(late).await;
+        assert_eq!(twins.states().await, [Value::Null, Value::Null]);
+    }
 }
 
 #[tokio::test]

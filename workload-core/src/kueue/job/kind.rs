@@ -45,12 +45,12 @@ impl<J: GenericJob + DeserializeOwned> JobKind<J> {
         })
     }
 
-    /// The objects of an API type.
+    /// The objects of an API type, such as one that derives kube's `CustomResource`.
     pub fn of() -> Self
     where
-        J: k8s_openapi::Resource,
+        J: kube_core::Resource<DynamicType = ()>,
     {
-        Self::new(ApiResource::of::<J>())
+        Self::new(ApiResource::of_kube::<J>())
     }
 }
 

@@ -15,6 +15,9 @@ use crate::object::{merge_patch, null_as_default};
 /// On a start it holds what the admission adds to the template; on a stop, what the template had
 /// before. Templates are `PodTemplateSpec`s, their JSON, or any type of that shape.
 ///
+/// A controller that computes its pods keeps the infos in its custom resource instead. With the
+/// feature `schema`, this type implements `JsonSchema` for that.
+///
 /// ```
 /// use serde_json::json;
 /// use workload_core::kueue::{PodSet, PodSetInfo};
@@ -31,7 +34,7 @@ use crate::object::{merge_patch, null_as_default};
 /// assert_eq!(template, json!({"metadata": {}, "spec": {"containers": []}}));
 /// # Ok::<(), workload_core::kueue::JobError>(())
 /// ```
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct PodSetInfo {
@@ -41,18 +44,23 @@ pub struct PodSetInfo {
     pub count: i32,
     /// Pod annotations.
     #[serde(deserialize_with = "null_as_default")]
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub annotations: BTreeMap<String, String>,
     /// Pod labels.
     #[serde(deserialize_with = "null_as_default")]
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
     /// Node labels to select.
     #[serde(deserialize_with = "null_as_default")]
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub node_selector: BTreeMap<String, String>,
     /// Tolerations.
     #[serde(deserialize_with = "null_as_default")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tolerations: Vec<Toleration>,
     /// Scheduling gates.
     #[serde(deserialize_with = "null_as_default")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub scheduling_gates: Vec<PodSchedulingGate>,
 }
 

@@ -4,6 +4,8 @@ pub(super) mod equivalence;
 mod go;
 mod info;
 mod pod_set;
+#[cfg(feature = "schema")]
+mod schema;
 mod template;
 #[cfg(test)]
 mod tests;

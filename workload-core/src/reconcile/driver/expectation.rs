@@ -124,7 +124,7 @@ impl UnansweredPatch {
     pub(super) fn of(cache: &Cache, streams: &BTreeSet<usize>, write: &Write) -> Option<Self> {
         let (target, nothing) = (write.target()?, Value::Object(Map::new()));
         let probe = match write {
-            Write::Patch { .. } => Write::patch(target, nothing),
+            Write::Patch { .. } | Write::Apply { .. } => Write::patch(target, nothing),
             Write::PatchStatus { .. } | Write::ApplyStatus { .. } => {
                 Write::patch_status(target, nothing)
             }

@@ -1,11 +1,10 @@
 //! What the author of an operator can add: a handler, a kind, and a mock in their tests.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use workload_core::object::Condition;
 use workload_core::reconcile::{
     Effect, Event, Observed, Permission, Reader, Verb, Write, async_trait,
@@ -72,21 +71,12 @@ impl WorkloadHandler for JobHandler {
     }
 }
 
-#[derive(Deserialize)]
-struct KaiwoJob {
-    metadata: ObjectMeta,
-    spec: CommonSpec,
-    #[serde(default)]
-    status: CommonStatus,
-}
-
-impl k8s_openapi::Resource for KaiwoJob {
-    const API_VERSION: &str = "kaiwo.silogen.ai/v1alpha1";
-    const GROUP: &str = "kaiwo.silogen.ai";
-    const KIND: &str = "KaiwoJob";
-    const VERSION: &str = "v1alpha1";
-    const URL_PATH_SEGMENT: &str = "kaiwojobs";
-    type Scope = NamespaceResourceScope;
+#[derive(Clone, Debug, Serialize, Deserialize, kube::CustomResource)]
+#[kube(group = "kaiwo.silogen.ai", version = "v1alpha1", kind = "KaiwoJob")]
+#[kube(namespaced, status = "CommonStatus", schema = "disabled")]
+struct KaiwoJobSpec {
+    #[serde(flatten)]
+    common: CommonSpec,
 }
 
 impl KaiwoWorkload for KaiwoJob {
@@ -99,11 +89,12 @@ impl KaiwoWorkload for KaiwoJob {
     }
 
     fn common_spec(&self) -> &CommonSpec {
-        &self.spec
+        &self.spec.common
     }
 
     fn common_status(&self) -> &CommonStatus {
-        &self.status
+        static NONE: LazyLock<CommonStatus> = LazyLock::new(CommonStatus::default);
+        self.status.as_ref().unwrap_or(&NONE)
     }
 }
 
@@ -140,7 +131,7 @@ fn a_kind_of_ones_own_runs_to_completion() {
         KaiwoReconciler::<KaiwoJob>::with_handlers(|job| Box::new(JobHandler(job)))
             .declaring(|declaration| declaration.permit(Permission::new(&REPORTS, [Verb::Create])))
     };
-    let kind = Gvk::of::<KaiwoJob>();
+    let kind = ApiResource::of_kube::<KaiwoJob>().gvk().clone();
     let kubelet = Kubelet::new().fates(|_, _| PodFate::Succeeds(MINUTE));
     let job = merged(
         in_team(service("train", json!({"gpus": 2}))),
@@ -150,7 +141,8 @@ fn a_kind_of_ones_own_runs_to_completion() {
     let simulation = queueing_jobs(cluster_with(reconciler, kubelet))
         .actor(Script::new().create(job))
         .end_state(|cluster| {
-            get(cluster, &Gvk::of::<KaiwoJob>(), "train")["status"]["status"].clone()
+            get(cluster, ApiResource::of_kube::<KaiwoJob>().gvk(), "train")["status"]["status"]
+                .clone()
         });
     let end = settle(&simulation);
     let status = &get(&end, &kind, "train")["status"];

@@ -23,11 +23,13 @@ pub(super) fn of(
         Write::PatchStatus { .. } => {
             collection.patch_subresource("status", name, &plain, &Patch::Merge(body))?
         }
+        Write::Apply {
+            manager, ownership, ..
+        } => collection.patch(name, &applying(manager, *ownership), &Patch::Apply(body))?,
         Write::ApplyStatus {
             manager, ownership, ..
         } => {
-            let mut params = PatchParams::apply(manager);
-            params.force = *ownership == Ownership::Force;
+            let params = applying(manager, *ownership);
             collection.patch_subresource("status", name, &params, &Patch::Apply(body))?
         }
         Write::Delete { .. } => collection
@@ -39,6 +41,12 @@ pub(super) fn of(
         }
     };
     Ok(metadata_only(request))
+}
+
+fn applying(manager: &str, ownership: Ownership) -> PatchParams {
+    let mut params = PatchParams::apply(manager);
+    params.force = ownership == Ownership::Force;
+    params
 }
 
 pub(super) fn metadata_only(mut request: http::Request<Vec<u8>>) -> http::Request<Vec<u8>> {

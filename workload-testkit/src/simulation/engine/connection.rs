@@ -9,7 +9,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::value::RawValue;
 use workload_core::object::{Gvk, ObjectRef};
 use workload_core::reconcile::{
-    AccessQuery, ApiError, ApiErrorKind, Event, Selector, ServedKind, Write, driver,
+    AccessQuery, ApiError, ApiErrorKind, Event, Selector, ServedKind, Verb, Write, driver,
 };
 
 use super::world::{Shared, World};
@@ -80,7 +80,9 @@ impl Connection {
     fn perform(&self, world: &mut World, write: &Write) -> Result<String, ApiError> {
         let World { cluster, dice, .. } = world;
         let (name, object, verb) = (&self.identity.name, write.object(), write.verb());
-        if let Err(cause) = self.identity.check(verb, &object.gvk, write.subresource()) {
+        let check = |verb| self.identity.check(verb, &object.gvk, write.subresource());
+        let creating = write.target().is_none().then_some(Verb::Create);
+        if let Err(cause) = [verb].into_iter().chain(creating).try_for_each(check) {
             let error = ApiError::new(ApiErrorKind::Forbidden, cause.to_string());
             cluster.violate(cause);
             return Err(error);

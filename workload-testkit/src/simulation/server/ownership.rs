@@ -1,4 +1,4 @@
-//! Who owns which field of a status, as server-side apply needs to know.
+//! Who owns which field of an object or its status, as server-side apply needs to know.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,7 +6,8 @@ use serde_json::{Map, Value};
 
 /// The lists that are merged item by item, and the field that identifies an item. A real server
 /// learns this from schemas. Every other list is replaced as a whole.
-const KEYED_LISTS: [(&str, &str); 6] = [
+const KEYED_LISTS: [(&str, &str); 7] = [
+    ("ownerReferences", "uid"),
     ("conditions", "type"),
     ("admissionChecks", "name"),
     ("podSetAssignments", "name"),
@@ -35,7 +36,7 @@ impl Field {
     }
 }
 
-/// The fields of one object's status, by manager.
+/// The fields of one object or status, by manager.
 #[derive(Clone, Default, PartialEq)]
 pub(super) struct Owners(BTreeMap<String, BTreeSet<Field>>);
 

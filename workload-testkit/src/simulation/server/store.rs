@@ -19,8 +19,10 @@ pub(in crate::simulation) struct Server {
     pub(in crate::simulation) history: Vec<Change>,
     /// Each kind's objects, by namespace and name.
     kinds: Vec<(Gvk, Vec<Object>)>,
-    /// By UID.
+    /// Of statuses, by UID.
     pub(super) owners: BTreeMap<String, Owners>,
+    /// Of the rest of an object, from its first apply on.
+    pub(super) object_owners: BTreeMap<String, Owners>,
     /// How often each address, or each prefix of generated names, has been used.
     pub(super) uses: BTreeMap<String, u64>,
 }
@@ -33,6 +35,7 @@ impl Server {
             history: Vec::new(),
             kinds: Vec::new(),
             owners: BTreeMap::new(),
+            object_owners: BTreeMap::new(),
             uses: BTreeMap::new(),
         }
     }
@@ -94,6 +97,7 @@ impl Server {
     pub(super) fn remove(&mut self, author: &Arc<str>, object: &Object) -> Object {
         let last = self.next_version(object.pinned().clone(), Value::clone(object));
         self.owners.remove(object.uid());
+        self.object_owners.remove(object.uid());
         self.record(author, last.clone(), true);
         last
     }

@@ -51,6 +51,16 @@ impl Server {
                 }
                 self.create(author, object, admit)
             }
+            Write::Apply {
+                seen,
+                manager,
+                ownership,
+                object,
+                ..
+            } => {
+                let old = self.applied_to(&write.object(), seen.as_ref())?;
+                self.apply(author, old, manager, *ownership, object, admit)
+            }
             Write::Patch { target, patch, .. } => self.patch(author, target, patch, admit),
             Write::PatchStatus { target, status, .. } => self.patch_status(author, target, status),
             Write::ApplyStatus {
@@ -176,11 +186,79 @@ impl Server {
         let old = self.pinned(target)?;
         let mut json = Value::clone(&old);
         json_patch::merge(&mut json, patch);
+        let new = self.update(author, old.clone(), json, admit)?;
+        if let Some(owners) = self.object_owners.get_mut(old.uid()) {
+            owners.patched(&old, &new);
+        }
+        Ok(new)
+    }
+
+    /// An apply conflicts with anything but what it saw, and that includes finding nothing.
+    fn applied_to(
+        &self,
+        address: &ObjectRef,
+        seen: Option<&Pinned>,
+    ) -> Result<Option<Object>, ApiError> {
+        match (seen, self.require(address)) {
+            (None, Err(_)) => Ok(None),
+            (Some(seen), Ok(_)) if seen.object == *address => self.pinned(seen).map(Some),
+            _ => {
+                let message = format!("{address} has come or gone since it was read");
+                Err(ApiError::new(ApiErrorKind::Conflict, message))
+            }
+        }
+    }
+
+    fn apply(
+        &mut self,
+        author: &Arc<str>,
+        old: Option<Object>,
+        manager: &str,
+        ownership: Ownership,
+        applied: &Value,
+        admit: &mut Admit<'_>,
+    ) -> Result<Object, ApiError> {
+        let mut applied = applied.clone();
+        restore(&mut applied, &Value::Null, "status");
+        let mut json = old.as_deref().cloned().unwrap_or_default();
+        let known = old
+            .as_ref()
+            .and_then(|old| self.object_owners.get(old.uid()));
+        let mut owners = known.cloned().unwrap_or_default();
+        if known.is_none() {
+            owners.patched(&Value::Null, &json);
+        }
+        let force = ownership == Ownership::Force;
+        owners
+            .apply(manager, force, &mut json, &applied)
+            .map_err(|_| {
+                let message = format!("another manager than {manager} owns a field that it sets");
+                ApiError::new(ApiErrorKind::Conflict, message)
+            })?;
+        let new = match old {
+            Some(old) => {
+                rules::default(old.gvk(), &mut json);
+                self.update(author, old, json, admit)?
+            }
+            None => self.create(author, json, admit)?,
+        };
+        self.object_owners.insert(new.uid().to_owned(), owners);
+        Ok(new)
+    }
+
+    /// Replaces all of `old` but its status.
+    fn update(
+        &mut self,
+        author: &Arc<str>,
+        old: Object,
+        mut json: Value,
+        admit: &mut Admit<'_>,
+    ) -> Result<Object, ApiError> {
         admit(self, Phase::Mutating, old.gvk(), Some(&old), &mut json)?;
         restore(&mut json, &old, "status");
         restore_server_fields(&mut json, &old["metadata"]);
-        rules::check_metadata(&target.object, Some(&old), &json)?;
-        rules::check_kind(&target.object, Some(&old), &json)?;
+        rules::check_metadata(&old.pinned().object, Some(&old), &json)?;
+        rules::check_kind(&old.pinned().object, Some(&old), &json)?;
         rules::check_update(&old, &json)?;
         admit(self, Phase::Validating, old.gvk(), Some(&old), &mut json)?;
 
