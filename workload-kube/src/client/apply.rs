@@ -13,7 +13,7 @@ use workload_core::session::{Applied, ApplyClient, ApplyStep, Desired, Error, Ke
 
 use super::SessionClient;
 use super::follow::Change;
-use super::request::{Backoff, Located, meta};
+use super::request::{Backoff, Failure, Located, meta};
 
 /// How often an object is read again after losing a race.
 const ATTEMPTS: u32 = 8;
@@ -83,24 +83,15 @@ impl SessionClient {
         match desired.decide(live.as_ref(), self.on_change)? {
             ApplyStep::Keep => return Ok(Some(Applied::Unchanged)),
             ApplyStep::Create => {
-                self.create(&at, desired, PostParams::default()).await?;
+                let created = self.create(&at, desired, PostParams::default()).await;
+                created.map_err(|failure| self.explain("create", &at, failure))?;
                 return Ok(Some(Applied::Created));
             }
             ApplyStep::ServerSideApply => {
                 return self.patch(&at, desired, live.as_ref()).await.map(Some);
             }
             ApplyStep::Delete => {
-                // A dry run is validated before it meets the taken name, so running work is not
-                // given up for a manifest that the server would reject.
-                let dry_run = PostParams {
-                    dry_run: true,
-                    field_manager: None,
-                };
-                if let Err(rejected @ Error::Rejected { .. }) =
-                    self.create(&at, desired, dry_run).await
-                {
-                    return Err(rejected);
-                }
+                self.rehearse(&at, desired).await?;
                 let params = if desired.deletes_in_foreground() {
                     DeleteParams::foreground()
                 } else {
@@ -122,20 +113,32 @@ impl SessionClient {
         Ok(None)
     }
 
+    /// Succeeds only if the server would create the object but for its name, so that running work is
+    /// never given up for a replacement that may not come.
+    async fn rehearse(&self, at: &Located, desired: &Desired) -> Result<(), Error> {
+        let dry_run = PostParams {
+            dry_run: true,
+            field_manager: None,
+        };
+        match self.create(at, desired, dry_run).await {
+            Ok(()) => Ok(()),
+            // The name is checked last, after validation and admission.
+            Err(Failure::Status(status)) if status.reason == "AlreadyExists" => Ok(()),
+            Err(failure) => Err(self.explain("replace", at, failure)),
+        }
+    }
+
     async fn create(
         &self,
         at: &Located,
         desired: &Desired,
         mut params: PostParams,
-    ) -> Result<(), Error> {
+    ) -> Result<(), Failure> {
         params.field_manager = Some(self.field_manager.clone());
         let request = at
             .collection
             .create(&params, desired.object().to_string().into_bytes());
-        let created = self.send::<Value>(request).await;
-        created
-            .map(drop)
-            .map_err(|failure| self.explain("create", at, failure))
+        self.send::<Value>(request).await.map(drop)
     }
 
     async fn patch(

@@ -269,3 +269,51 @@ async fn a_missing_namespace_is_named() {
         assert_eq!(error.to_string(), "Namespace nowhere does not exist");
     }
 }
+
+#[tokio::test]
+async fn a_running_job_is_kept_unless_the_dry_run_of_its_replacement_is_accepted() {
+    let mut bench = Bench::new().await;
+    bench.client = bench.client.on_change(OnChange::Replace);
+    bench.apply(&job("")).await.unwrap();
+    let changed = job("hostname: new");
+    let mut probe = changed.prepare(bench.ns()).unwrap();
+    probe["metadata"]["name"] = "probe".into();
+
+    let name = bench.ns();
+    let broken_webhook = yaml(&format!(
+        "{{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, \
+         metadata: {{name: {name}}}, webhooks: [{{name: broken.test.invalid, sideEffects: None, \
+         admissionReviewVersions: [v1], clientConfig: {{service: {{namespace: {name}, name: absent}}}}, \
+         namespaceSelector: {{matchLabels: {{kubernetes.io/metadata.name: {name}}}}}, \
+         rules: [{{apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE]}}]}}]}}"
+    ));
+    let quota = yaml(
+        "{apiVersion: v1, kind: ResourceQuota, metadata: {name: none}, \
+         spec: {hard: {count/jobs.batch: 0}}}",
+    );
+    let full = json!({"hard": {"count/jobs.batch": 0}, "used": {"count/jobs.batch": 1}});
+    for (obstacle, status, code, said) in [
+        (broken_webhook, None, 500, "failed calling webhook"),
+        (quota, Some(full), 403, "exceeded quota"),
+    ] {
+        let obstacle = bench.objects.create(&obstacle).await.unwrap();
+        if let Some(status) = status {
+            bench
+                .objects
+                .patch_status(&obstacle, &status)
+                .await
+                .unwrap();
+        }
+        let refusal = || async {
+            let refused = bench.objects.dry_run(&probe).await.err();
+            Ok::<_, ()>(refused.and_then(|error| Some(error.status()?.code)))
+        };
+        workload_testkit::eventually("the obstacle", refusal, |seen| *seen == Some(code))
+            .await
+            .unwrap();
+        let error = bench.apply(&changed).await.unwrap_err();
+        assert!(format!("{error:?}").contains(said), "{error:?}");
+        assert!(!bench.writes().contains(&"delete".to_owned()), "{code}");
+        bench.objects.delete(&obstacle).await.unwrap();
+    }
+}
