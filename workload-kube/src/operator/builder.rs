@@ -127,6 +127,14 @@ impl Operator {
         self
     }
 
+    /// How long the webhooks go on answering after shutdown is asked for, while their Service may
+    /// still lead here: 5 seconds by default, and none on a loopback address.
+    #[cfg(feature = "server")]
+    pub fn drain_delay(mut self, delay: Duration) -> Self {
+        self.listen.drain_delay = Some(delay);
+        self
+    }
+
     /// Serves `/healthz`, `/readyz` and, if there is a registry, `/metrics` over plain HTTP.
     #[cfg(feature = "server")]
     pub fn serve_health(mut self, address: SocketAddr) -> Self {

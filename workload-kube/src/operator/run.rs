@@ -95,6 +95,8 @@ impl Operator {
         drop(ready);
 
         tracing::info!("shutting down");
+        #[cfg(feature = "server")]
+        servers.begin_draining();
         shared.stop.send_replace(true);
         if timeout(self.shutdown_grace, work.join_all()).await.is_err() {
             tracing::warn!("passes that were still running are cancelled");

@@ -1,8 +1,11 @@
 use std::fs;
+use std::time::Duration;
 
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
+use tokio::io::AsyncReadExt;
+use tokio::net::TcpStream;
 use workload_core::admission::{FieldError, Operation, Response, Route};
 use workload_core::reconcile::Watch;
 use workload_kube::operator::Operator;
@@ -151,4 +154,46 @@ async fn a_rotated_certificate_is_served_once_both_files_agree() {
         .await
         .unwrap();
     post(&operator, old, JUDGE, review(0)).await.unwrap_err();
+
+    let (_, page) = metrics().await.unwrap();
+    let name = "certwatcher_certificate_expiration_timestamp_seconds{";
+    let line = page.lines().find(|line| line.starts_with(name)).unwrap();
+    let expiry: i64 = line.rsplit(' ').next().unwrap().parse().unwrap();
+    assert!(expiry > k8s_openapi::jiff::Timestamp::now().as_second());
+}
+
+#[tokio::test]
+async fn silent_connections_make_room_for_those_that_speak() {
+    let (plane, ns) = cluster().await;
+    let http = free_address().unwrap();
+    let _operator = run(plane, &ns, move |o| both(o).serve_health(http)).await;
+    // The probes' listener has the lower limit, so this test needs few file descriptors.
+    let mut silent = Vec::new();
+    for _ in 0..100 {
+        silent.push(TcpStream::connect(http).await.unwrap());
+    }
+    assert_eq!(get(http, "/healthz").await.unwrap().0, 200);
+    assert_eq!(silent[0].read(&mut [0]).await.unwrap(), 0);
+    let newest = silent[99].try_read(&mut [0]).unwrap_err();
+    assert_eq!(newest.kind(), std::io::ErrorKind::WouldBlock);
+}
+
+#[tokio::test]
+async fn webhooks_answer_through_the_drain_delay_while_the_operator_is_not_ready() {
+    let (plane, ns) = cluster().await;
+    let http = free_address().unwrap();
+    let add = move |o| both(o).serve_health(http).drain_delay(Duration::MAX);
+    let mut operator = run(plane, &ns, add).await;
+    let meanwhile = async {
+        let readiness = || get(http, "/readyz");
+        let stopping = eventually("shutdown", readiness, |(code, _)| *code == 503);
+        stopping.await.unwrap();
+        // With nothing to finish, it would have closed by now.
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        ns.create(&widget("late", 1)).await.unwrap()
+    };
+    tokio::select! {
+        stopped = operator.stop() => panic!("it did not drain: {stopped:?}"),
+        late = meanwhile => assert_eq!(late["metadata"]["labels"]["earlier"], "0"),
+    }
 }

@@ -15,6 +15,8 @@ pub(in crate::operator) enum Measurement {
     Review(u16, Duration),
     /// A changed key pair was read, and was good or not.
     CertificateRead(bool),
+    /// The certificate in use expires at this Unix time.
+    CertificateExpiry(i64),
     Leading(bool),
 }
 

@@ -34,6 +34,7 @@ pub(super) struct Families {
     review_time: Timings,
     certificate_reads: Counter,
     certificate_errors: Counter,
+    certificate_expiry: Family<Labels<1>, Gauge>,
     leading: Family<Labels<1>, Gauge>,
 }
 
@@ -61,6 +62,7 @@ impl Families {
             review_time: add(r, "controller_runtime_webhook_latency_seconds", "Time to answer one", timings()),
             certificate_reads: add(r, "certwatcher_read_certificate", "Changed key pairs read", Counter::default()),
             certificate_errors: add(r, "certwatcher_read_certificate_errors", "Key pairs refused", Counter::default()),
+            certificate_expiry: add(r, "certwatcher_certificate_expiration_timestamp_seconds", "When the one in use expires", Family::default()),
             leading: add(r, "leader_election_master_status", "1 while this replica leads", Family::default()),
             registry,
         }
@@ -114,6 +116,10 @@ impl Families {
             Measurement::CertificateRead(is_good) => {
                 self.certificate_reads.inc();
                 self.certificate_errors.inc_by((!is_good).into());
+            }
+            Measurement::CertificateExpiry(time) => {
+                let expiry = self.certificate_expiry.get_or_create(&[label("path")]);
+                expiry.set(time);
             }
             Measurement::Leading(leads) => {
                 let status = self.leading.get_or_create(&[label("name")]);

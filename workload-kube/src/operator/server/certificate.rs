@@ -11,6 +11,7 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
+use super::expiry;
 use crate::operator::OperatorError;
 use crate::operator::metrics::{Measurement, Meter};
 
@@ -32,10 +33,12 @@ struct Pair {
 }
 
 impl Certificate {
-    pub(super) async fn load(dir: PathBuf) -> Result<Self, OperatorError> {
+    pub(super) async fn load(dir: PathBuf, meter: &Meter) -> Result<Self, OperatorError> {
         let pair = Pair::read(&dir).await?;
+        let config = RustlsConfig::from_config(pair.server_config(&dir)?);
+        pair.report_expiry(&dir, meter);
         Ok(Self {
-            config: RustlsConfig::from_config(pair.server_config(&dir)?),
+            config,
             seen: Some(pair),
             dir,
         })
@@ -58,6 +61,9 @@ impl Certificate {
             match loaded {
                 Ok(config) => {
                     self.config.reload_from_config(config);
+                    if let Some(pair) = &self.seen {
+                        pair.report_expiry(&self.dir, &meter);
+                    }
                     tracing::info!("serving a new certificate");
                 }
                 Err(error) => {
@@ -79,6 +85,15 @@ impl Pair {
             chain: read(CHAIN).await?,
             key: read(KEY).await?,
         })
+    }
+
+    /// Of the leaf, which comes first.
+    fn report_expiry(&self, dir: &Path, meter: &Meter) {
+        let leaf = CertificateDer::from_pem_slice(without_bom(&self.chain));
+        if let Some(time) = leaf.ok().and_then(|leaf| expiry::not_after(&leaf)) {
+            let expiry = Measurement::CertificateExpiry(time.as_second());
+            meter.record(&dir.join(CHAIN).to_string_lossy(), expiry);
+        }
     }
 
     fn server_config(&self, dir: &Path) -> Result<Arc<ServerConfig>, OperatorError> {
