@@ -8,6 +8,7 @@ macro_rules! pages {
 
 pages! {
     readme "README.md",
+    admission_checks "docs/admission-checks.md",
     appwrapper "docs/appwrapper.md",
     custom_jobs "docs/custom-jobs.md",
     declared_kinds "docs/declared-kinds.md",

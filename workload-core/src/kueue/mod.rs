@@ -28,6 +28,7 @@
 
 mod api;
 mod batch;
+pub mod checks;
 pub mod composable;
 mod declared;
 mod error;

@@ -1,6 +1,8 @@
 //! The job framework on a real control plane, and with the real Kueue.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+#[path = "../../examples/budget/budget.rs"]
+mod budget;
 #[path = "../../examples/custom_job/controller.rs"]
 mod controller;
 #[path = "../../examples/custom_job/queueing.rs"]
@@ -9,6 +11,7 @@ mod queueing;
 mod render;
 
 mod admission;
+mod checks;
 mod definitions;
 mod examples;
 mod kueue_v0_19;

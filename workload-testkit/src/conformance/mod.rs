@@ -22,6 +22,7 @@
 //! # Ok::<(), workload_testkit::conformance::Nonconformance>(())
 //! ```
 
+mod admission_check;
 mod check;
 mod ensure;
 mod queueing;
@@ -29,5 +30,6 @@ mod round_trip;
 mod statuses;
 mod stored;
 
+pub use admission_check::CheckConformance;
 pub use check::{JobConformance, Nonconformance, Requirement};
 use ensure::ensure;

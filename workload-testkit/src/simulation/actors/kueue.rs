@@ -7,7 +7,7 @@ use workload_core::object::Gvk;
 use workload_core::reconcile::{ApiError, Ownership, Write};
 use workload_core::resources::{PodRequests, Quantity, ResourceList};
 
-use super::{Actor, ActorError, set_condition};
+use super::{Actor, ActorError, check_states, set_condition};
 use crate::json::{condition, items, time_of};
 use crate::simulation::kinds::WORKLOAD;
 use crate::simulation::{Change, Cluster, Object};
@@ -28,6 +28,13 @@ const OWN_CONDITIONS: [&str; 6] = [
     "Finished",
 ];
 
+/// The other fields of a status that it repeats.
+const OWN_FIELDS: [&str; 3] = [
+    "admission",
+    "admissionChecks",
+    "accumulatedPastExecutionTimeSeconds",
+];
+
 /// Kueue's manager, with one ClusterQueue behind every LocalQueue, and one ResourceFlavor.
 ///
 /// It admits `v1beta2` Workloads by priority and then age, partially if they allow it, and evicts
@@ -42,6 +49,7 @@ pub struct Kueue {
     quota: ResourceList,
     node_labels: BTreeMap<String, String>,
     check_time: Duration,
+    checks: Vec<String>,
     is_v0_17: bool,
     started: bool,
 }
@@ -49,6 +57,8 @@ pub struct Kueue {
 impl Kueue {
     /// The kind of the Workloads that it admits.
     pub const WORKLOAD: Gvk = WORKLOAD;
+    /// The kind that [`admission_check`](Self::admission_check) names.
+    pub const ADMISSION_CHECK: Gvk = Gvk::from_static("kueue.x-k8s.io/v1beta2", "AdmissionCheck");
     /// The name of the ClusterQueue, and of the ResourceFlavor that it creates.
     pub const NAME: &str = "default";
 
@@ -74,6 +84,13 @@ impl Kueue {
         Self { check_time, ..self }
     }
 
+    /// Lists the `AdmissionCheck` object of this name in the ClusterQueue. Nothing gets quota until
+    /// that is active, and each Workload is then admitted, evicted or deactivated as the check says.
+    pub fn admission_check(mut self, name: impl Into<String>) -> Self {
+        self.checks.push(name.into());
+        self
+    }
+
     /// Behaves as v0.17 does, which leaves an orphaned Workload its quota, and knows nothing of
     /// admission gates and replacement pods.
     pub fn v0_17(mut self) -> Self {
@@ -94,7 +111,9 @@ impl Kueue {
     ) -> Result<Object, ApiError> {
         let preempted = (reason == "Preempted").then_some(("Preempted", true, "InClusterQueue"));
         let conditions = [("Evicted", true, reason)].into_iter().chain(preempted);
-        apply(cluster, workload, None, conditions)
+        let checks = check_states::reset(cluster, workload);
+        let reset = json!({"admissionChecks": checks});
+        apply(cluster, workload, Some(reset), conditions)
     }
 
     fn is_gated(&self, workload: &Object) -> bool {
@@ -130,8 +149,20 @@ impl Kueue {
                 .collect();
             cluster.patch(workload, json!({"metadata": {"finalizers": others}}))?;
         } else if running && workload["spec"]["active"] == false {
-            Self::evict(cluster, workload, "Deactivated")?;
-        } else if running && !workload.is_true("Admitted") {
+            let reason = if check_states::has(workload, "Rejected") {
+                "DeactivatedDueToAdmissionCheck"
+            } else {
+                "Deactivated"
+            };
+            Self::evict(cluster, workload, reason)?;
+        } else if running && check_states::has(workload, "Rejected") {
+            cluster.patch(workload, json!({"spec": {"active": false}}))?;
+        } else if running && check_states::has(workload, "Retry") {
+            if !check_states::is_retry_due(cluster, workload) {
+                return Ok(false);
+            }
+            Self::evict(cluster, workload, "AdmissionCheck")?;
+        } else if running && !workload.is_true("Admitted") && check_states::are_ready(workload) {
             let reserved = workload.condition("QuotaReserved");
             let since = reserved.and_then(|condition| time_of(&condition["lastTransitionTime"]));
             if !cluster.has_passed(self.check_time, since.unwrap_or_default()) {
@@ -200,13 +231,16 @@ impl Kueue {
         });
         let assignments: Vec<Value> = assignments.collect();
         let admission = json!({"clusterQueue": Self::NAME, "podSetAssignments": assignments});
+        let checks = check_states::completed(cluster, workload, &self.checks);
+        let fields = json!({"admission": admission, "admissionChecks": checks});
+        let is_admitted = self.check_time.is_zero() && self.checks.is_empty();
         let cleared = ["Evicted", "Preempted"].into_iter();
         let cleared = cleared.filter(|type_| workload.is_true(type_));
         let conditions = [("QuotaReserved", true, "QuotaReserved")]
             .into_iter()
-            .chain((self.check_time.is_zero()).then_some(("Admitted", true, "Admitted")))
+            .chain(is_admitted.then_some(("Admitted", true, "Admitted")))
             .chain(cleared.map(|type_| (type_, false, "QuotaReserved")));
-        apply(cluster, workload, Some(admission), conditions)
+        apply(cluster, workload, Some(fields), conditions)
     }
 }
 
@@ -231,6 +265,13 @@ impl Actor for Kueue {
             if self.tend(cluster, workload)? {
                 return Ok(());
             }
+        }
+        let is_active = |name: &String| {
+            let check = cluster.get(&Self::ADMISSION_CHECK, "", name);
+            check.is_some_and(|check| check.is_true("Active"))
+        };
+        if !self.checks.iter().all(is_active) {
+            return Ok(());
         }
         let (holders, mut pending): (Vec<_>, Vec<_>) =
             workloads.iter().partition(|w| holds_quota(w));
@@ -259,7 +300,7 @@ impl Actor for Kueue {
     }
 
     fn is_concerned(&self, change: &Change) -> bool {
-        *change.object.gvk() == WORKLOAD
+        [WORKLOAD, Self::ADMISSION_CHECK].contains(change.object.gvk())
     }
 }
 
@@ -308,11 +349,11 @@ fn total(demand: &[Demand<'_>]) -> Result<ResourceList, ActorError> {
     Ok(sets.try_fold(ResourceList::new(), |sum, set| sum.checked_add(&set.usage))?)
 }
 
-/// Applies all that the manager owns, with a new admission or conditions.
+/// Applies all that the manager owns, with new `fields` or conditions.
 fn apply<'a>(
     cluster: &mut Cluster,
     workload: &Object,
-    admission: Option<Value>,
+    fields: Option<Value>,
     changed: impl IntoIterator<Item = (&'a str, bool, &'a str)>,
 ) -> Result<Object, ApiError> {
     let old = &workload["status"];
@@ -325,15 +366,14 @@ fn apply<'a>(
     for condition in changed {
         set_condition(&mut conditions, condition, cluster);
     }
-    let time_run = "accumulatedPastExecutionTimeSeconds";
-    let status = Map::from_iter([
-        (
-            "admission".to_owned(),
-            admission.unwrap_or_else(|| old["admission"].clone()),
-        ),
-        ("conditions".to_owned(), conditions.into()),
-        (time_run.to_owned(), old[time_run].clone()),
-    ]);
+    let mut status = Map::from_iter([("conditions".to_owned(), conditions.into())]);
+    for name in OWN_FIELDS {
+        let new = fields.as_ref().and_then(|fields| fields.get(name));
+        let value = new.unwrap_or(&old[name]);
+        if value.as_array().is_none_or(|list| !list.is_empty()) {
+            status.insert(name.to_owned(), value.clone());
+        }
+    }
     let write = Write::apply_status(workload.pinned(), MANAGER, Ownership::Force, status.into());
     cluster.write(&write)
 }

@@ -1,6 +1,7 @@
 //! Everybody in the cluster but the operator.
 
 mod actor;
+mod check_states;
 mod conditions;
 mod garbage_collector;
 mod job_controller;

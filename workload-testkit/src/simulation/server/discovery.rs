@@ -2,7 +2,8 @@ use workload_core::kinds::KnownKind;
 use workload_core::object::{ApiResource, Gvk};
 use workload_core::reconcile::{ApiError, ApiErrorKind, Scope, ServedKind};
 
-const CLUSTER_SCOPED: [&str; 12] = [
+const CLUSTER_SCOPED: [&str; 13] = [
+    "AdmissionCheck",
     "ClusterQueue",
     "ClusterRole",
     "ClusterRoleBinding",
