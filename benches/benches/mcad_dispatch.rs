@@ -114,7 +114,8 @@ fn caches(queued: usize, free: usize) -> (Driver, Key) {
             let applied = driver.apply(id, WatchEvent::Changed(&object.to_string()));
             assert_eq!(applied.error, None);
             if object == info {
-                round_key = Some(applied.tasks[0].0.key().clone());
+                let mut keys = applied.tasks.iter().map(|(task, _)| task.key());
+                round_key = keys.find(|key| key.tag() == Some("round")).cloned();
             }
         }
     }
@@ -141,11 +142,8 @@ fn rounds(criterion: &mut Criterion) {
         let fastest = SIZES.map(|queued| {
             let free = queued * percent / 100;
             let cluster = caches(queued, free);
-            // One write for each dispatch, and one for the record of them.
-            assert_eq!(
-                round(&cluster).writes().count(),
-                free + usize::from(free > 0)
-            );
+            // The record of its choice is a round's only write.
+            assert_eq!(round(&cluster).writes().count(), usize::from(free > 0));
             let mut fastest = Duration::MAX;
             group.bench_function(BenchmarkId::from_parameter(queued), |bencher| {
                 bencher.iter_custom(|rounds| {

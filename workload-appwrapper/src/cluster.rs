@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::json;
@@ -11,6 +12,25 @@ use workload_core::reconcile::{Pinned, Write};
 
 pub(crate) const PODS: ApiResource = ApiResource::of::<Pod>();
 pub(crate) const NODES: ApiResource = ApiResource::of::<Node>();
+
+/// How far the deletion of an object has got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Deletion {
+    NotBegun,
+    Graceful,
+    /// Only a finalizer holds it.
+    Forced,
+}
+
+impl Deletion {
+    pub(crate) fn of(metadata: &ObjectMeta) -> Self {
+        match metadata.deletion_grace_period_seconds {
+            _ if metadata.deletion_timestamp.is_none() => Self::NotBegun,
+            None | Some(0) => Self::Forced,
+            Some(_) => Self::Graceful,
+        }
+    }
+}
 
 /// Reads a pod's `status.conditions` as whether it was told to stop, say by its node's shutdown. It
 /// may then exit with 0 without having done its work.

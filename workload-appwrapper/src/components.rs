@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 use workload_core::kinds::KnownKind;
 use workload_core::object::{ApiResource, Gvk, MetaExt, ObjectRef, lean_metadata};
 use workload_core::reconcile::{
@@ -22,23 +24,37 @@ use crate::kinds::{ComponentKinds, cluster_scoped};
 #[derive(Clone, Debug, Deserialize)]
 #[serde(from = "Wire")]
 pub(crate) struct ComponentObject {
+    /// Only its controller, and when it was created and deleted.
     pub(crate) metadata: ObjectMeta,
-    /// The object with only its `status`, which may have any shape.
-    report: Value,
+    /// It may have any shape. Nothing is kept of a labelled object that is not wrapped, such as the
+    /// pod of a wrapped Job.
+    status: Option<Box<RawValue>>,
 }
 
 #[derive(Deserialize)]
 struct Wire {
     #[serde(deserialize_with = "lean_metadata")]
     metadata: ObjectMeta,
-    #[serde(default)]
-    status: Value,
+    status: Option<Box<RawValue>>,
 }
 
 impl From<Wire> for ComponentObject {
     fn from(Wire { metadata, status }: Wire) -> Self {
-        let report = Value::from_iter([("status", status)]);
-        Self { metadata, report }
+        let controller = metadata.controller().cloned();
+        // Go's MCAD gives its objects no controller.
+        let may_be_wrapped = controller
+            .as_ref()
+            .is_none_or(|it| is_wrapper(&Gvk::of_owner(it)));
+        Self {
+            metadata: ObjectMeta {
+                owner_references: controller.map(|it| vec![it]),
+                creation_timestamp: metadata.creation_timestamp,
+                deletion_timestamp: metadata.deletion_timestamp,
+                deletion_grace_period_seconds: metadata.deletion_grace_period_seconds,
+                ..ObjectMeta::default()
+            },
+            status: status.filter(|_| may_be_wrapped),
+        }
     }
 }
 
@@ -47,14 +63,34 @@ impl ComponentObject {
         self.metadata.creation_timestamp.as_ref().map(|time| time.0)
     }
 
-    /// The types of the conditions that are True.
-    pub(crate) fn true_conditions(&self) -> impl Iterator<Item = &str> {
-        let conditions = self.report.pointer("/status/conditions");
-        let conditions = conditions.and_then(Value::as_array).into_iter().flatten();
-        conditions
-            .filter(|condition| condition.get("status").is_some_and(|holds| holds == "True"))
-            .filter_map(|condition| condition.get("type")?.as_str())
+    /// The object with only its `status`, which is null if it is nested too deeply to be read.
+    fn report(&self) -> Value {
+        let text = self.status.as_deref().unwrap_or(RawValue::NULL).get();
+        let status: Value = serde_json::from_str(text).unwrap_or_default();
+        Value::from_iter([("status", status)])
     }
+
+    /// The types of the conditions that are True.
+    pub(crate) fn true_conditions(&self) -> Vec<String> {
+        let report = self.report();
+        let conditions = report["status"]["conditions"].as_array();
+        (conditions.into_iter().flatten())
+            .filter(|condition| condition["status"] == "True")
+            .filter_map(|condition| Some(condition["type"].as_str()?.to_owned()))
+            .collect()
+    }
+}
+
+/// How many pods a Job has had, once it and all of them have ended. No other kind says that.
+pub(crate) fn final_pod_count(object: &Observed<ComponentObject>) -> Option<u64> {
+    if object.pinned().object.gvk != Gvk::of::<Job>() || Outcome::of(object) == Outcome::Unfinished
+    {
+        return None;
+    }
+    let report = object.report();
+    let count = |state: &str| report["status"][state].as_u64().unwrap_or(0);
+    (count("active") == 0 && count("terminating") == 0)
+        .then(|| count("succeeded").saturating_add(count("failed")))
 }
 
 /// What the controller of a wrapped object says about its work.
@@ -72,7 +108,7 @@ impl Outcome {
     pub(crate) fn of(object: &Observed<ComponentObject>) -> Self {
         let gvk = &object.pinned().object.gvk;
         let kind = KnownKind::find(gvk).filter(|kind| kind.can_finish() && gvk != PODS.gvk());
-        match kind.map(|kind| kind.outcome(&object.report)) {
+        match kind.map(|kind| kind.outcome(&object.report())) {
             None => Self::Unreported,
             Some(None) => Self::Unfinished,
             Some(Some(outcome)) if outcome.succeeded => Self::Succeeded,
@@ -117,6 +153,17 @@ impl Presence {
             Self::Absent | Self::Foreign(_) => None,
         }
     }
+}
+
+/// How far the cache is believed about an object of a watched kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Trust {
+    /// Not at all, since it may hold the object of an earlier attempt.
+    Nothing,
+    /// That the wrapper has it. It may lack one that was created an instant ago.
+    Presence,
+    /// Also that it is gone. A step that rests on that has to be confirmed.
+    Absence,
 }
 
 /// The wrapped objects, as one lifecycle reconciler sees them.
@@ -191,20 +238,25 @@ impl Components {
             && matches!(error, ReadError::Api(error) if error.kind == ApiErrorKind::Forbidden)
     }
 
-    /// Who has this name. Anything but [`Presence::Owned`] is always read live, since the cache may
-    /// lack an object that was created an instant ago.
+    /// Who has this name: by the cache as far as `trust` goes, and otherwise by the API server.
     pub(crate) async fn find(
         &self,
         object: &ObjectRef,
         owner_uid: &str,
+        trust: Trust,
         cluster: &Reader<'_>,
     ) -> Result<Presence, ReadError> {
-        if !cluster.is_confirming()
+        if trust != Trust::Nothing
+            && !cluster.is_confirming()
             && let Some(watch) = self.watches.get(&object.gvk)
-            && let Some(cached) = cluster.get(watch, &object.namespace, &object.name)?
-            && cached.metadata.is_controlled_by(owner_uid)
         {
-            return Ok(Presence::Owned(cached));
+            match cluster.get(watch, &object.namespace, &object.name)? {
+                Some(cached) if cached.metadata.is_controlled_by(owner_uid) => {
+                    return Ok(Presence::Owned(cached));
+                }
+                None if trust == Trust::Absence => return Ok(Presence::Absent),
+                _ => {}
+            }
         }
         Presence::read_live(object, owner_uid, cluster).await
     }

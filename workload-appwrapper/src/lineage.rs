@@ -8,10 +8,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference}
 use k8s_openapi::jiff::Timestamp;
 use workload_core::kinds::KnownKind;
 use workload_core::object::{Gvk, MetaExt, ObjectRef};
+use workload_core::reconcile::Pinned;
 
 use crate::api::is_wrapper;
-use crate::cluster::PODS;
-use crate::components::Presence;
+use crate::cluster::{Deletion, PODS};
+use crate::components::{Presence, final_pod_count};
 
 /// One object of a wrapper, whether or not it exists.
 #[derive(Clone, Debug)]
@@ -27,6 +28,15 @@ pub(crate) struct Origin {
     /// The controller, or else the first owner.
     owner: Option<OwnerReference>,
     created: Option<Timestamp>,
+}
+
+/// A pod that has a wrapper's label, whoever made it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct LabelledPod<'a> {
+    pub(crate) pinned: &'a Pinned,
+    pub(crate) origin: &'a Origin,
+    pub(crate) deletion: Deletion,
+    pub(crate) has_ended: bool,
 }
 
 impl Origin {
@@ -46,11 +56,15 @@ impl Origin {
     }
 }
 
-/// For each of `pods`, given by UID and origin, the position of the object that it came from.
-pub(crate) fn trace(objects: &[Wrapped], pods: &[(&str, &Origin)]) -> Vec<Option<usize>> {
+/// For each of `pods`, the position of the object that it came from.
+pub(crate) fn trace(objects: &[Wrapped], pods: &[LabelledPod<'_>]) -> Vec<Option<usize>> {
     let direct: Vec<_> = pods
         .iter()
-        .map(|(uid, origin)| objects.iter().position(|it| it.is_or_owns(uid, origin)))
+        .map(|pod| {
+            objects
+                .iter()
+                .position(|it| it.is_or_owns(&pod.pinned.uid, pod.origin))
+        })
         .collect();
     let owns_pods: Vec<_> = (0..objects.len())
         .map(|position| direct.contains(&Some(position)))
@@ -64,8 +78,26 @@ pub(crate) fn trace(objects: &[Wrapped], pods: &[(&str, &Origin)]) -> Vec<Option
     };
     pods.iter()
         .zip(&direct)
-        .map(|((_, origin), direct)| direct.or_else(|| indirect(origin)))
+        .map(|(pod, direct)| direct.or_else(|| indirect(pod.origin)))
         .collect()
+}
+
+/// Whether cached `pods` can stand for a live list of them, given `objects` that were read live.
+///
+/// They can if each object that makes pods has ended, and the cache shows the end of all its pods. One
+/// watch delivers all pods in order, so the cache then lacks none that was made before those ended.
+pub(crate) fn is_accounted_for(objects: &[Wrapped], pods: &[LabelledPod<'_>]) -> bool {
+    let is_shown = |object: &Wrapped| {
+        let Some(live) = object.presence.owned().filter(|it| !it.is_deleting()) else {
+            return false;
+        };
+        if object.address.gvk == *PODS.gvk() {
+            return pods.iter().any(|pod| pod.pinned.uid == live.uid());
+        }
+        let own = pods.iter().filter(|pod| pod.origin.is_owned_by(live.uid()));
+        final_pod_count(live).is_some_and(|count| count > 0 && own.count() as u64 >= count)
+    };
+    pods.iter().all(|pod| pod.has_ended) && objects.iter().filter(|it| it.makes_pods).all(is_shown)
 }
 
 impl Wrapped {

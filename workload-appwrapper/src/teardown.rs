@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::jiff::Timestamp;
 use workload_core::reconcile::{Effect, Pinned, Plan, Write};
 
-use crate::cluster::after;
-use crate::lineage::{self, Origin, Wrapped};
+use crate::cluster::{Deletion, after};
+use crate::components::Presence;
+use crate::lineage::{self, LabelledPod, Wrapped};
 
 /// How often to look again, for kinds that are not watched.
 const POLL: Duration = Duration::from_secs(5);
@@ -19,60 +19,67 @@ const PARALLEL_DELETES: usize = 16;
 ///
 /// It waits for every pod that may have come from the wrapper's objects, and forces only those that
 /// the wrapper or one of its objects owns, or that the garbage collector is already deleting.
+///
+/// It works from caches, which may lack an object. So its caller confirms the end with live reads.
 #[derive(Debug)]
 pub(crate) struct Teardown<'a> {
     components: Vec<Remnant<'a>>,
     own_pods: Vec<Remnant<'a>>,
     /// Whether there are pods that the garbage collector has yet to reach.
     has_uncollected_pods: bool,
+    /// Whether one of the pods is taken for the wrapper's because its maker seems to be gone.
+    rests_on_absence: bool,
 }
 
 #[derive(Debug)]
 struct Remnant<'a> {
     pinned: &'a Pinned,
-    metadata: &'a ObjectMeta,
+    deletion: Deletion,
 }
 
 impl<'a> Teardown<'a> {
-    /// The teardown of the wrapper with this UID. `pods` are those that have its label.
-    pub(crate) fn new(
-        wrapper_uid: &str,
-        objects: &'a [Wrapped],
-        pods: impl IntoIterator<Item = (&'a Pinned, &'a ObjectMeta)>,
-    ) -> Self {
+    /// The teardown of the wrapper with this UID.
+    pub(crate) fn new(wrapper_uid: &str, objects: &'a [Wrapped], pods: &[LabelledPod<'a>]) -> Self {
         let owned = objects.iter().filter_map(|object| object.presence.owned());
         let components = owned.map(|object| Remnant {
             pinned: object.pinned(),
-            metadata: &object.metadata,
+            deletion: Deletion::of(&object.metadata),
         });
         let mut teardown = Self {
             components: components.collect(),
             own_pods: Vec::new(),
             has_uncollected_pods: false,
+            rests_on_absence: false,
         };
 
-        let pods: Vec<_> = pods
-            .into_iter()
-            .map(|(pinned, metadata)| (Remnant { pinned, metadata }, Origin::of(metadata)))
-            .collect();
-        let origins: Vec<_> = pods
-            .iter()
-            .map(|(pod, origin)| (pod.pinned.uid.as_str(), origin))
-            .collect();
-        let makers = lineage::trace(objects, &origins);
-        for ((pod, origin), maker) in pods.into_iter().zip(makers) {
-            let is_traced = maker.is_some() && origin.has_owner();
+        for (pod, maker) in pods.iter().zip(lineage::trace(objects, pods)) {
+            let LabelledPod {
+                pinned,
+                origin,
+                deletion,
+                ..
+            } = *pod;
+            let maker = maker
+                .filter(|_| origin.has_owner())
+                .and_then(|it| objects.get(it));
+            teardown.rests_on_absence |=
+                maker.is_some_and(|it| matches!(it.presence, Presence::Absent));
             let mut owners = teardown.components.iter().map(|it| it.pinned.uid.as_str());
             if origin.is_owned_by(wrapper_uid)
                 || owners.any(|uid| origin.is_owned_by(uid))
-                || (is_traced && pod.metadata.deletion_timestamp.is_some())
+                || (maker.is_some() && deletion != Deletion::NotBegun)
             {
-                teardown.own_pods.push(pod);
+                teardown.own_pods.push(Remnant { pinned, deletion });
             } else {
-                teardown.has_uncollected_pods |= is_traced;
+                teardown.has_uncollected_pods |= maker.is_some();
             }
         }
         teardown
+    }
+
+    /// Whether nothing is left, which only a live list of the pods can confirm.
+    pub(crate) fn is_over(&self) -> bool {
+        self.components.is_empty() && self.own_pods.is_empty() && !self.has_uncollected_pods
     }
 
     /// The next deletions and when to look again, or `None` once nothing is left. It began at
@@ -85,7 +92,8 @@ impl<'a> Teardown<'a> {
     ) -> Option<Plan> {
         let force_at = patience.map(|patience| after(since, patience));
         let forced = force_at.is_some_and(|time| time <= now);
-        let collected = forced && after(since, COLLECTION) <= now;
+        let is_overdue = after(since, COLLECTION) <= now;
+        let collected = forced && is_overdue;
         let own_pods = &self.own_pods;
         let pods_left = !own_pods.is_empty() || (!collected && self.has_uncollected_pods);
         if self.components.is_empty() && !pods_left {
@@ -109,28 +117,34 @@ impl<'a> Teardown<'a> {
             };
             self.components.iter().filter_map(delete).collect()
         };
-        let plan: Plan = Effect::parallel(PARALLEL_DELETES, writes)
+        let mut plan: Plan = Effect::parallel(PARALLEL_DELETES, writes)
             .into_iter()
             .collect();
+        // Their maker may be there after all: without its label, or as someone else's.
+        let is_stalled = is_overdue && self.has_uncollected_pods;
+        plan.confirm_live = self.rests_on_absence && (is_stalled || (forced && !plan.is_empty()));
         let next = force_at
             .filter(|time| now < *time)
             .unwrap_or(Timestamp::MAX);
-        Some(plan.waking_at(next.min(after(now, POLL))))
+        let pause = if is_stalled && self.components.is_empty() {
+            COLLECTION
+        } else {
+            POLL
+        };
+        Some(plan.waking_at(next.min(after(now, pause))))
     }
 }
 
 impl Remnant<'_> {
     /// Only the version that was seen: a later one may have been orphaned.
     fn delete(&self) -> Option<Write> {
-        let begun = self.metadata.deletion_timestamp.is_some();
-        (!begun).then(|| Write::delete(self.pinned))
+        (self.deletion == Deletion::NotBegun).then(|| Write::delete(self.pinned))
     }
 
     /// Nothing, once only a finalizer holds the object: those are not ours to remove.
     fn force(&self) -> Option<Write> {
-        let done = self.metadata.deletion_timestamp.is_some()
-            && self.metadata.deletion_grace_period_seconds.unwrap_or(0) == 0;
-        (!done).then(|| Write::delete_at_once(&self.pinned.any_version()))
+        (self.deletion != Deletion::Forced)
+            .then(|| Write::delete_at_once(&self.pinned.any_version()))
     }
 }
 

@@ -57,7 +57,7 @@ impl<'a> Template<'a> {
         if !own.is_empty() && !namespace.is_empty() && own != namespace {
             return Err(FieldError::forbidden(
                 format!("{field}.metadata.namespace"),
-                format!("{own:?} is not the AppWrapper's namespace {namespace:?}; remove it"),
+                format!("{own:?} is not the AppWrapper's namespace \"{namespace:.63}\"; remove it"),
             ));
         }
         if metadata.controller().is_some() {

@@ -3,13 +3,14 @@
 use serde_json::Value;
 use workload_core::admission::FieldError;
 use workload_core::kinds::KnownKind;
+use workload_core::kueue::MOST_POD_SETS;
 use workload_core::object::{ApiResource, Gvk};
 use workload_core::path::{FieldPath, Step};
 use workload_core::resources::{PodRequests, ResourceList};
 
 use super::Warning;
 use crate::template::Template;
-use crate::v1beta1::items::{self, ITEMS, pod_templates, template_field};
+use crate::v1beta1::items::{self, ITEMS, pod_template_paths, pod_templates, template_field};
 use crate::v1beta1::keys::{NAME_LABEL, NAMESPACE_LABEL};
 use crate::v1beta1::{self, GenericItem};
 use crate::v1beta2::inference::inferred_kind;
@@ -110,14 +111,8 @@ fn refers_to(value: &Value, label: &str, is_reference: bool) -> bool {
 }
 
 fn other_owner(template: &Value, name: &str) -> Option<String> {
-    pod_templates(template).iter().find_map(|path| {
-        let owner = path
-            .key("metadata")
-            .key("labels")
-            .key(OWNER_LABEL)
-            .get(template)
-            .ok()?
-            .as_str()?;
+    pod_templates(template).iter().find_map(|pod| {
+        let owner = pod["metadata"]["labels"][OWNER_LABEL].as_str()?;
         (owner != name).then(|| owner.to_owned())
     })
 }
@@ -131,7 +126,14 @@ fn declare_pod_sets(
     if inferred_kind(gvk).is_some() {
         return Ok(Vec::new());
     }
-    let paths = pod_templates(&item.generic_template);
+    let count = pod_templates(&item.generic_template).len();
+    if count > MOST_POD_SETS {
+        let problem = format!(
+            "have {count} pod sets in item {position} alone, but at most {MOST_POD_SETS} can be queued"
+        );
+        return Err(FieldError::invalid(ITEMS, problem));
+    }
+    let paths = pod_template_paths(&item.generic_template);
     let declared = match (paths.as_slice(), item.custom_pod_resources.as_slice()) {
         ([_], [pods]) => Some(pods.replicas),
         _ => None,

@@ -32,6 +32,11 @@ pub(super) fn convert(
     let name = meta.name.as_deref().unwrap_or_default();
     name_or_prefix(meta, "metadata.name")?;
     check_wrapper_name(name)?;
+    // It may be written into every pod template.
+    if let Some(namespace) = meta.namespace.as_deref().filter(|it| !it.is_empty()) {
+        let checked = NameRule::DnsLabel.check(namespace);
+        checked.map_err(|error| FieldError::invalid("metadata.namespace", error))?;
+    }
     if !matches!(old.status.state, State::Empty | State::Queued) {
         warnings.push(Warning::RunsAgain {
             state: old.status.state.clone(),

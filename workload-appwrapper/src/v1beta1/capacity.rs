@@ -149,7 +149,7 @@ impl Snapshot {
                 .as_deref()
                 .is_some_and(|node| usable.contains(node))
             {
-                add(&mut taken, &pod.requests);
+                add(&mut taken, pod.requests.each());
             }
         }
         offered.checked_sub(&taken)

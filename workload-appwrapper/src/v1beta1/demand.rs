@@ -83,10 +83,9 @@ impl Demand {
                 requests: total([(position, item)], REQUESTS)?,
                 limits: total([(position, item)], LIMITS)?,
             };
-            let template = &item.generic_template;
-            let classes: Option<Vec<_>> = pod_templates(template)
+            let classes: Option<Vec<_>> = pod_templates(&item.generic_template)
                 .iter()
-                .map(|path| PodClass::of(path.key("spec").get(template).ok()?))
+                .map(|template| PodClass::of(&template["spec"]))
                 .collect();
             items.push((amounts, classes.unwrap_or_default()));
         }
@@ -110,7 +109,10 @@ impl Demand {
 }
 
 /// Adds `amounts` to `total`. A sum out of range stays at its larger part, which no cluster has.
-pub(super) fn add(total: &mut ResourceList, amounts: &ResourceList) {
+pub(super) fn add<'a>(
+    total: &mut ResourceList,
+    amounts: impl IntoIterator<Item = (&'a String, &'a Quantity)>,
+) {
     for (resource, &amount) in amounts {
         let own = total.entry(resource.clone()).or_insert(Quantity::ZERO);
         *own = own.checked_add(amount).unwrap_or(amount.max(*own));
@@ -119,7 +121,10 @@ pub(super) fn add(total: &mut ResourceList, amounts: &ResourceList) {
 
 /// Takes `amounts` from the resources that `room` names. Only a room that is already negative can
 /// go out of range, and then it stays as it is.
-pub(super) fn deduct(room: &mut ResourceList, amounts: &ResourceList) {
+pub(super) fn deduct<'a>(
+    room: &mut ResourceList,
+    amounts: impl IntoIterator<Item = (&'a String, &'a Quantity)>,
+) {
     for (resource, &amount) in amounts {
         if let Some(own) = room.get_mut(resource) {
             *own = own.checked_sub(amount).unwrap_or(*own);

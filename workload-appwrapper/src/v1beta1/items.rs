@@ -11,13 +11,28 @@ pub(crate) fn template_field(position: usize) -> String {
     format!("{ITEMS}[{position}].generictemplate")
 }
 
-/// Where `template` has objects with a `spec.containers`, at any depth.
-pub(crate) fn pod_templates(template: &Value) -> Vec<FieldPath> {
+fn is_pod_template(value: &Value) -> bool {
+    value["spec"]["containers"].is_array()
+}
+
+/// The objects in `template` that have a `spec.containers`, at any depth.
+pub(crate) fn pod_templates(template: &Value) -> Vec<&Value> {
+    let (mut found, mut left) = (Vec::new(), vec![template]);
+    while let Some(value) = left.pop() {
+        found.extend(is_pod_template(value).then_some(value));
+        match value {
+            Value::Object(fields) => left.extend(fields.values().rev()),
+            Value::Array(items) => left.extend(items.iter().rev()),
+            _ => {}
+        }
+    }
+    found
+}
+
+/// Where the [`pod_templates`] are. Count them first: each path repeats all the keys above it.
+pub(crate) fn pod_template_paths(template: &Value) -> Vec<FieldPath> {
     fn search(value: &Value, path: &mut Vec<Step>, found: &mut Vec<FieldPath>) {
-        if value
-            .pointer("/spec/containers")
-            .is_some_and(Value::is_array)
-        {
+        if is_pod_template(value) {
             found.push(path.iter().cloned().collect());
         }
         let fields = value
@@ -44,23 +59,6 @@ pub(crate) fn pod_templates(template: &Value) -> Vec<FieldPath> {
     found
 }
 
-/// Gives the wrapper's labels to every pod template, and to every other map of labels that has the
-/// name label. An empty `namespace` is one not yet known, and is not written.
-pub(crate) fn label(template: &mut Value, name: &str, namespace: &str) {
-    for path in pod_templates(template) {
-        // Metadata of the wrong type is left for the API server to refuse.
-        if let Ok(label) = path
-            .key("metadata")
-            .key("labels")
-            .key(NAME_LABEL)
-            .entry(template)
-        {
-            *label = name.into();
-        }
-    }
-    complete_labels(template, name, namespace);
-}
-
 /// Whether a template that has been [labelled](label) is a pod, or hands the name label to any.
 pub(crate) fn labels_pods(template: &Value) -> bool {
     fn has_label(value: &Value) -> bool {
@@ -80,7 +78,16 @@ pub(crate) fn labels_pods(template: &Value) -> bool {
         || fields.any(|(key, value)| key != "metadata" && has_label(value))
 }
 
-fn complete_labels(value: &mut Value, name: &str, namespace: &str) {
+/// Gives the wrapper's labels to every pod template, and to every other map of labels that has the
+/// name label. An empty `namespace` is one not yet known, and is not written.
+pub(crate) fn label(value: &mut Value, name: &str, namespace: &str) {
+    if is_pod_template(value) {
+        let labels = FieldPath::default().key("metadata").key("labels");
+        // Metadata of the wrong type is left for the API server to refuse.
+        if let Ok(label) = labels.key(NAME_LABEL).entry(value) {
+            *label = name.into();
+        }
+    }
     match value {
         Value::Object(fields) => {
             if let Some(Value::Object(labels)) = fields.get_mut("labels")
@@ -93,11 +100,11 @@ fn complete_labels(value: &mut Value, name: &str, namespace: &str) {
             }
             fields
                 .values_mut()
-                .for_each(|child| complete_labels(child, name, namespace));
+                .for_each(|child| label(child, name, namespace));
         }
         Value::Array(items) => items
             .iter_mut()
-            .for_each(|child| complete_labels(child, name, namespace)),
+            .for_each(|child| label(child, name, namespace)),
         _ => {}
     }
 }

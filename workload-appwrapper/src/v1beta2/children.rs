@@ -2,20 +2,24 @@
 
 use std::sync::Arc;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::jiff::Timestamp;
-use serde_json::json;
+use serde::Deserialize;
+use serde_json::{Value, json};
 use workload_core::kueue::keys::condition::{
     ADMITTED, EVICTED, PODS_READY, QUOTA_RESERVED, REQUEUED,
 };
 use workload_core::kueue::{Admission, KueueVersion, PodSetAssignment, Workload, WorkloadName};
-use workload_core::object::{Condition, Gvk, MetaExt};
+use workload_core::object::{Condition, Gvk, MetaExt, ObjectRef};
 use workload_core::reconcile::{
     Declaration, Index, Key, Observed, Ownership, Permission, Plan, ReadError, Reader,
-    ReconcileError, Reconciler, Watch, Write, async_trait,
+    ReconcileError, Reconciler, Verb, Watch, Write, async_trait,
 };
 
 use super::lifecycle::CachedWrapper;
 use super::{AppWrapper, ConditionType, Phase, keys};
+use crate::ComponentKinds;
+use crate::components::Presence;
 
 /// The field manager of admissions, and the conditions that it owns and so has to repeat.
 const MANAGER: &str = "kueue-admission";
@@ -28,8 +32,8 @@ const MANAGED: [&str; 6] = [
     "Preempted",
 ];
 
-const WORKLOADS_BY_STEM: Index<Workload> = Index::new("name-stem", |workload| {
-    vec![stem(workload.name()).to_owned()]
+const WORKLOADS_BY_STEM: Index<Unadmitted> = Index::new("name-stem", |workload| {
+    Vec::from_iter((workload.0.is_some()).then(|| stem(workload.name()).to_owned()))
 });
 const WRAPPERS_BY_STEM: Index<CachedWrapper> = Index::new("child-name-stem", |wrapper| {
     let name = |(gvk, name)| stem(&WorkloadName::without_uid(&gvk, name).to_string()).to_owned();
@@ -44,12 +48,37 @@ const WRAPPERS_BY_STEM: Index<CachedWrapper> = Index::new("child-name-stem", |wr
 #[derive(Debug)]
 pub struct ChildWorkloadReconciler {
     wrappers: Watch<CachedWrapper>,
-    workloads: Watch<Workload>,
+    workloads: Watch<Unadmitted>,
 }
 
 /// The Workloads of one wrapper's objects.
 #[derive(Debug)]
-pub struct Snapshot(Vec<Arc<Observed<Workload>>>);
+pub struct Snapshot(Vec<Arc<Observed<Unadmitted>>>);
+
+/// A Workload without its templates. Nothing is kept of one that is not ours to admit.
+#[derive(Debug, Deserialize)]
+#[serde(from = "Workload")]
+struct Unadmitted(Option<Box<Workload>>);
+
+impl From<Workload> for Unadmitted {
+    fn from(mut workload: Workload) -> Self {
+        let admission = workload.status.admission.as_ref();
+        let is_elsewhere = admission.is_some_and(|it| it.cluster_queue != keys::ADMITTED_QUEUE);
+        if workload.is_admitted() || is_elsewhere || workload.is_finished() || !workload.is_active()
+        {
+            return Self(None);
+        }
+        workload.metadata = ObjectMeta {
+            generation: workload.metadata.generation,
+            owner_references: workload.metadata.owner_references,
+            ..ObjectMeta::default()
+        };
+        for pod_set in &mut workload.spec.pod_sets {
+            pod_set.template = Value::Null;
+        }
+        Self(Some(Box::new(workload)))
+    }
+}
 
 impl ChildWorkloadReconciler {
     /// A reconciler of the Workloads of this version of Kueue's API.
@@ -73,30 +102,38 @@ impl Reconciler for ChildWorkloadReconciler {
 
     fn declare(&self) -> Declaration {
         let wrappers = self.wrappers.clone();
-        Declaration::new("appwrapper-children")
-            .watch(&self.wrappers, |wrapper| vec![wrapper.key()])
-            .index(&self.wrappers, &WRAPPERS_BY_STEM)
-            .index(&self.workloads, &WORKLOADS_BY_STEM)
-            .watch_changes(&self.workloads, move |change, cache| {
-                let parents = change.new.and_then(|workload| {
-                    let stem = stem(workload.name());
-                    cache
-                        .lookup(&wrappers, &WRAPPERS_BY_STEM, workload.namespace(), stem)
-                        .ok()
-                });
-                parents
-                    .iter()
-                    .flatten()
-                    .map(|wrapper| wrapper.key())
-                    .collect()
-            })
-            .permit(Permission::status(self.workloads.resource()))
+        // For any other kind, the lifecycle reconciler that creates it has the permission.
+        let kinds = ComponentKinds::default();
+        let permit =
+            |declaration: Declaration, kind| declaration.permit(Permission::new(kind, [Verb::Get]));
+        (kinds
+            .listed()
+            .fold(Declaration::new("appwrapper-children"), permit))
+        .watch(&self.wrappers, |wrapper| vec![wrapper.key()])
+        .index(&self.wrappers, &WRAPPERS_BY_STEM)
+        .index(&self.workloads, &WORKLOADS_BY_STEM)
+        .watch_changes(&self.workloads, move |change, cache| {
+            let parents = change.new.and_then(|workload| {
+                let stem = stem(workload.name());
+                cache
+                    .lookup(&wrappers, &WRAPPERS_BY_STEM, workload.namespace(), stem)
+                    .ok()
+            });
+            parents
+                .iter()
+                .flatten()
+                .map(|wrapper| wrapper.key())
+                .collect()
+        })
+        .permit(Permission::status(self.workloads.resource()))
     }
 
     async fn observe(&self, key: &Key, cluster: &Reader<'_>) -> Result<Snapshot, ReadError> {
         let mut found = Vec::new();
-        let wrapper = cluster.get(&self.wrappers, key.namespace(), key.name())?;
-        for (gvk, name) in wrapper.iter().flat_map(|wrapper| waiting_children(wrapper)) {
+        let Some(wrapper) = cluster.get(&self.wrappers, key.namespace(), key.name())? else {
+            return Ok(Snapshot(found));
+        };
+        for (gvk, name) in waiting_children(&wrapper) {
             let old_name = WorkloadName::without_uid(&gvk, name).to_string();
             let similar = cluster.lookup(
                 &self.workloads,
@@ -104,19 +141,29 @@ impl Reconciler for ChildWorkloadReconciler {
                 key.namespace(),
                 stem(&old_name),
             )?;
-            found.extend(
-                similar
-                    .into_iter()
-                    .filter(|workload| match workload.metadata.owners() {
-                        [] => workload.name() == old_name,
-                        owners => owners.iter().any(|owner| {
-                            let new_name = WorkloadName::new(&gvk, name, &owner.uid).to_string();
-                            gvk.is_kind_of(owner)
-                                && owner.name == name
-                                && [old_name.as_str(), &new_name].contains(&workload.name())
-                        }),
-                    }),
-            );
+            if similar.is_empty() {
+                continue;
+            }
+            // Only this shows that the Workload is not that of a namesake, which has no quota.
+            let child = ObjectRef::namespaced(gvk.clone(), key.namespace(), name);
+            let child = Presence::read_live(&child, wrapper.uid(), cluster).await?;
+            let Some(uid) = child.owned().map(Observed::uid) else {
+                continue;
+            };
+            let new_name = WorkloadName::new(&gvk, name, uid).to_string();
+            found.extend(similar.into_iter().filter(|workload| {
+                match workload
+                    .0
+                    .as_ref()
+                    .map_or(&[][..], |it| it.metadata.owners())
+                {
+                    [] => workload.name() == old_name,
+                    owners => {
+                        owners.iter().any(|owner| owner.uid == uid)
+                            && [old_name.as_str(), &new_name].contains(&workload.name())
+                    }
+                }
+            }));
         }
         Ok(Snapshot(found))
     }
@@ -132,15 +179,17 @@ impl Reconciler for ChildWorkloadReconciler {
 
 /// The kinds and names of the objects that make pods, while the wrapper is waiting for those.
 fn waiting_children(wrapper: &Observed<CachedWrapper>) -> impl Iterator<Item = (Gvk, &str)> {
-    let status = &wrapper.status;
-    let waiting = status.phase == Phase::Running
-        && wrapper.is_ours()
-        && !wrapper.is_deleting()
-        && !status.is(ConditionType::PodsReady)
-        && !status.is(ConditionType::Unhealthy);
-    let children = status.component_status.iter();
+    let waiting = wrapper.status().filter(|status| {
+        status.phase == Phase::Running
+            && !wrapper.is_deleting()
+            && !status.is(ConditionType::PodsReady)
+            && !status.is(ConditionType::Unhealthy)
+    });
+    let children = waiting
+        .into_iter()
+        .flat_map(|status| &status.component_status);
     children
-        .filter(move |child| waiting && !child.pod_sets.is_empty())
+        .filter(|child| !child.pod_sets.is_empty())
         .map(|child| {
             (
                 Gvk::new(&child.api_version, &child.kind),
@@ -154,15 +203,8 @@ fn stem(name: &str) -> &str {
     name.rsplit_once('-').map_or(name, |(stem, _)| stem)
 }
 
-fn admit(workload: &Observed<Workload>, now: Timestamp) -> Option<Write> {
-    let queued_elsewhere = workload.status.admission.as_ref();
-    let queued_elsewhere =
-        queued_elsewhere.is_some_and(|a| a.cluster_queue != keys::ADMITTED_QUEUE);
-    let over = workload.is_finished() || workload.is_deleting() || !workload.is_active();
-    if workload.is_admitted() || queued_elsewhere || over {
-        return None;
-    }
-
+fn admit(observed: &Observed<Unadmitted>, now: Timestamp) -> Option<Write> {
+    let workload = observed.0.as_deref().filter(|_| !observed.is_deleting())?;
     let mut status = workload.status.clone();
     // The Workload's own pod sets, however many the component has: Kueue allows no other number.
     let assignments = workload.spec.pod_sets.iter().map(|pod_set| {
@@ -212,7 +254,7 @@ fn admit(workload: &Observed<Workload>, now: Timestamp) -> Option<Write> {
         .retain(|condition| MANAGED.contains(&condition.type_.as_str()));
     status.reclaimable_pods.clear();
     Some(Write::apply_status(
-        workload.pinned(),
+        observed.pinned(),
         MANAGER,
         Ownership::Force,
         json!(status),

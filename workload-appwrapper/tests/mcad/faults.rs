@@ -1,8 +1,11 @@
 //! The same ends are reached through crashes, lost replies and stale caches.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use workload_core::reconcile::{ApiError, ApiErrorKind};
 use workload_testkit::simulation::{Change, Cluster, Object, PodFate, Script, Simulation};
 
 use crate::support::{
@@ -165,4 +168,37 @@ fn a_wrapper_that_is_deleted_at_any_moment_leaves_nothing_and_makes_room() {
             .explore(SCHEDULES / 2)
             .unwrap();
     }
+}
+
+#[test]
+fn a_wrapper_whose_dispatch_is_refused_backs_off_alone_and_keeps_its_share() {
+    let has_completed = |name| move |cluster: &Cluster| stage_of(cluster, name) == "Completed/";
+    let user = Script::new()
+        .create(wrapper("stuck", 4))
+        .wait(Duration::from_mins(10));
+    let user = ["a", "b", "c"].into_iter().fold(user, |user, name| {
+        user.create(wrapper(name, 4))
+            .until("it has completed", has_completed(name))
+    });
+    let refusals = Arc::new(AtomicUsize::new(0));
+    let counter = refusals.clone();
+    let simulation = checked(8, succeed)
+        .actor(user.create(wrapper("whole", 8)))
+        .refuse(move |cluster, write| {
+            let is_stuck = write.object().name == "stuck"
+                && write.body()["status"]["step"] == "dispatching"
+                && stage_of(cluster, "whole").is_empty();
+            is_stuck.then(|| {
+                counter.fetch_add(1, Ordering::Relaxed);
+                ApiError::new(ApiErrorKind::Forbidden, "denied by a policy")
+            })
+        });
+    let end = simulation.run().unwrap();
+    assert!(has_completed("stuck")(&end) && has_completed("whole")(&end));
+    // Ten minutes of doubling from 10 ms. The others' rounds add none.
+    assert!(
+        (1..=18).contains(&refusals.load(Ordering::Relaxed)),
+        "{refusals:?}"
+    );
+    simulation.explore(SCHEDULES / 4).unwrap();
 }

@@ -77,6 +77,14 @@ async fn child_workloads_are_admitted_under_either_name_even_with_too_few_pod_se
         ))
         .await
         .unwrap();
+    let mut earlier = child.clone();
+    earlier["metadata"]["uid"] = "earlier".into();
+    let mut of_namesake = workload(WorkloadName::new(&job_kind, "train", "earlier"), &earlier);
+    // The garbage collector leaves an object that still has an owner, and trims the others away.
+    let keeper = impostor["metadata"]["ownerReferences"][0].clone();
+    let owners = of_namesake["metadata"]["ownerReferences"].as_array_mut();
+    owners.unwrap().push(keeper);
+    let of_namesake = ns.create(&of_namesake).await.unwrap();
     let current = WorkloadName::new(
         &job_kind,
         "train",
@@ -98,5 +106,7 @@ async fn child_workloads_are_admitted_under_either_name_even_with_too_few_pod_se
         assert_eq!(admitted["status"]["admission"], admission);
         assert!(holds(&admitted, "QuotaReserved"));
     }
-    assert!(ns.refresh(&impostor).await.unwrap()["status"].is_null());
+    for other in [impostor, of_namesake] {
+        assert!(ns.refresh(&other).await.unwrap()["status"].is_null());
+    }
 }

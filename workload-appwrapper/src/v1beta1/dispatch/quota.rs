@@ -90,8 +90,8 @@ impl<'a> Rooms<'a> {
                 if let Some(member) = &pod.member
                     && room.scopes.cover(member.class.as_slice())
                 {
-                    deduct(&mut to_come.requests, &pod.requests);
-                    deduct(&mut to_come.limits, &member.limits);
+                    deduct(&mut to_come.requests, pod.requests.each());
+                    deduct(&mut to_come.limits, member.limits.each());
                 }
             }
             let at_least_zero = |amount: Quantity| amount.max(Quantity::ZERO);

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 use workload_core::reconcile::{
-    Change, Declaration, Event, Key, Observed, Permission, Plan, ReadError, Reader, ReconcileError,
-    Reconciler, Verb, Watch, async_trait,
+    Cache, Change, Declaration, Event, Index, Key, Observed, Permission, Plan, ReadError, Reader,
+    ReconcileError, Reconciler, Verb, Write, async_trait,
 };
 
+use super::ledger::{self, Info};
 use super::quota;
 use super::round::Round;
 use crate::cluster::set_finalizers;
@@ -19,6 +20,10 @@ use crate::v1beta1::{AppWrapper, ClusterInfo, QueuedReason, State, Step, pods};
 /// A round looks at every wrapper, so a burst of events should cost only one.
 const WRAPPER_BURST: Duration = Duration::from_millis(100);
 const USAGE_BURST: Duration = Duration::from_secs(1);
+
+const QUEUED_BY_UID: Index<Wrapper> = Index::new("mcad-queued", |wrapper| {
+    Vec::from_iter(wrapper.is_queued().then(|| wrapper.uid().to_owned()))
+});
 
 /// Queues wrappers, and dispatches them by priority within the cluster's capacity and their
 /// namespace's quotas.
@@ -36,9 +41,31 @@ impl DispatchReconciler {
         Self
     }
 
-    /// The key that stands for a round over the whole queue. All other keys name a wrapper.
+    /// The key that stands for a round over the whole queue.
     fn round_key() -> Key {
         Key::new("", "queue").tagged("round")
+    }
+
+    /// The key that stands for telling the queue why it waits. That writes to many wrappers, any of
+    /// which may be slow to answer, so it is no part of a round. All other keys name a wrapper.
+    fn explanation_key() -> Key {
+        Key::new("", "queue").tagged("explanation")
+    }
+
+    /// Triggers `key` by all that a round depends on, and no sooner than `delay` after the event.
+    fn watch_queue(declaration: Declaration, key: fn() -> Key, delay: Duration) -> Declaration {
+        let key_if = move |due: bool| Vec::from_iter(due.then(key));
+        declaration
+            .watch_changes(&wrapper::watch().coalescing(delay), move |change, _| {
+                key_if(affects_queue(&change))
+            })
+            .watch(&ledger::watch().coalescing(delay), move |_| key_if(true))
+            .watch(&quota::watch().coalescing(USAGE_BURST), move |_| {
+                key_if(true)
+            })
+            .watch(&pods::watch().coalescing(USAGE_BURST), move |pod| {
+                key_if(pod.member.is_some())
+            })
     }
 }
 
@@ -49,7 +76,10 @@ pub struct Snapshot(pub(super) Subject);
 #[derive(Debug)]
 pub(super) enum Subject {
     Queue(Round),
+    Explanation(Round),
     Wrapper(Option<Arc<Observed<Wrapper>>>),
+    /// A wrapper that a round has chosen.
+    Chosen(Arc<Observed<Wrapper>>),
 }
 
 #[async_trait]
@@ -57,20 +87,14 @@ impl Reconciler for DispatchReconciler {
     type Snapshot = Snapshot;
 
     fn declare(&self) -> Declaration {
-        let round_if = |due: bool| Vec::from_iter(due.then(Self::round_key));
-        Declaration::new("mcad-dispatcher")
+        let declaration = Declaration::new("mcad-dispatcher");
+        let declaration = Self::watch_queue(declaration, Self::round_key, WRAPPER_BURST);
+        Self::watch_queue(declaration, Self::explanation_key, USAGE_BURST)
             .watch(&wrapper::watch(), |wrapper| vec![wrapper.key()])
-            .watch_changes(
-                &wrapper::watch().coalescing(WRAPPER_BURST),
-                move |change, _| round_if(affects_queue(&change)),
-            )
-            .watch(&Watch::<ClusterInfo>::of(), move |_| round_if(true))
-            .watch(&quota::watch().coalescing(USAGE_BURST), move |_| {
-                round_if(true)
+            .watch_changes(&ledger::watch(), |change, cache| {
+                newly_chosen(&change, cache)
             })
-            .watch(&pods::watch().coalescing(USAGE_BURST), move |pod| {
-                round_if(pod.member.is_some())
-            })
+            .index(&wrapper::watch(), &QUEUED_BY_UID)
             .index(&pods::watch(), &pods::BY_WRAPPER)
             .index(&pods::watch(), &pods::PLACED)
             .permit(Permission::new(&AppWrapper::RESOURCE, [Verb::Patch]))
@@ -81,14 +105,26 @@ impl Reconciler for DispatchReconciler {
     async fn observe(&self, key: &Key, cluster: &Reader<'_>) -> Result<Self::Snapshot, ReadError> {
         Ok(Snapshot(if *key == Self::round_key() {
             Subject::Queue(Round::observe(cluster).await?)
+        } else if *key == Self::explanation_key() {
+            Subject::Explanation(Round::observe(cluster).await?)
         } else {
-            Subject::Wrapper(cluster.get(&wrapper::watch(), key.namespace(), key.name())?)
+            match cluster.get(&wrapper::watch(), key.namespace(), key.name())? {
+                Some(wrapper)
+                    if wrapper.is_queued()
+                        && Info::in_force(cluster)?.is_some_and(|info| info.awaits(&wrapper)) =>
+                {
+                    Subject::Chosen(wrapper)
+                }
+                other => Subject::Wrapper(other),
+            }
         }))
     }
 
     fn decide(&self, seen: &Self::Snapshot, now: Timestamp) -> Result<Plan, ReconcileError> {
         Ok(match &seen.0 {
-            Subject::Queue(round) => round.decide(now),
+            Subject::Queue(round) => round.commit(now),
+            Subject::Explanation(round) => round.explain(now),
+            Subject::Chosen(wrapper) => Plan::new().then(dispatch(wrapper, now)),
             Subject::Wrapper(Some(wrapper)) if wrapper.is_deleting() => release(wrapper),
             Subject::Wrapper(Some(wrapper)) => add_finalizers(wrapper).and(advance(wrapper, now)),
             Subject::Wrapper(None) => Plan::new(),
@@ -103,6 +139,29 @@ fn affects_queue(change: &Change<'_, Wrapper>) -> bool {
         holder.map(|holder| (holder.priority, &holder.demand))
     });
     old != new || change.both().any(|wrapper| wrapper.is_queued())
+}
+
+/// The wrappers that a new ledger awaits and the old one did not. One that is stuck keeps its back-off.
+fn newly_chosen(change: &Change<'_, Info>, cache: &Cache) -> Vec<Key> {
+    let chosen = change.new.into_iter().flat_map(|info| info.chosen());
+    chosen
+        .flat_map(|uid| {
+            cache
+                .lookup(&wrapper::watch(), &QUEUED_BY_UID, "", uid)
+                .unwrap_or_default()
+        })
+        .filter(|wrapper| !change.old.is_some_and(|old| old.awaits(wrapper)))
+        .map(|wrapper| wrapper.key())
+        .collect()
+}
+
+fn dispatch(wrapper: &Observed<Wrapper>, now: Timestamp) -> Write {
+    StatusChange::by_dispatcher(wrapper, now)
+        .setting(queued_condition(
+            QueuedReason::Dispatched,
+            "selected for dispatch",
+        ))
+        .to(State::Running, Step::Dispatching)
 }
 
 fn add_finalizers(wrapper: &Observed<Wrapper>) -> Plan {

@@ -1,29 +1,30 @@
 //! One walk over the whole queue.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 use workload_core::object::Condition;
-use workload_core::reconcile::{
-    Cache, Effect, Observed, Plan, ReadError, Reader, Selector, Watch, Write,
-};
+use workload_core::reconcile::{Cache, Effect, Observed, Plan, ReadError, Reader, Selector, Write};
 use workload_core::resources::ResourceList;
 
-use super::ledger::{Ledger, newest_version};
+use super::ledger::{Info, Ledger};
 use super::quota::{self, Quota, Rooms};
 use super::shortage::{Explanation, Shortage};
 use crate::cluster::after;
 use crate::v1beta1::demand::{Demand, add, deduct};
 use crate::v1beta1::pods::{self, Pods};
-use crate::v1beta1::wrapper::{self, StatusChange, Wrapper, queued_condition};
-use crate::v1beta1::{AppWrapper, ClusterInfo, QueuedReason, State, Step};
+use crate::v1beta1::wrapper::{self, Wrapper, queued_condition};
+use crate::v1beta1::{AppWrapper, QueuedReason};
 
-/// The most wrappers that one round dispatches, and the most whose condition it updates. It bounds
-/// the ledger, and how long an urgent wrapper waits for the next round.
+/// The most wrappers that are chosen and not yet dispatched. It bounds the ledger.
+const MOST_AWAITED: usize = 2048;
+/// The same for one namespace, so that one whose wrappers are stuck does not fill the ledger.
+const MOST_AWAITED_IN_A_NAMESPACE: usize = 128;
+/// The most conditions that are updated in one pass.
 const BATCH: usize = 256;
 /// How many of those that wait are told each change in what is available. Telling a whole queue would
 /// rewrite it whenever anything starts or ends.
@@ -37,9 +38,7 @@ type Candidate<'a> = (Rank<'a>, u64, &'a Seen, &'a Demand);
 
 #[derive(Debug)]
 pub(super) struct Round {
-    info: Option<Arc<Observed<ClusterInfo>>>,
-    /// Whether the wrappers that were read show the outcome of the last round.
-    is_current: bool,
+    info: Option<Arc<Observed<Info>>>,
     newest_version: u64,
     /// The wrappers that reserve capacity, and those whose dispatch is committed but not written.
     holders: Vec<Holder>,
@@ -57,6 +56,10 @@ struct Holder {
 
 #[derive(Default)]
 struct Choice<'a> {
+    /// Whether to find out which conditions are out of date.
+    explains: bool,
+    /// Those that the ledger has already.
+    awaited: Vec<&'a Seen>,
     chosen: Vec<&'a Seen>,
     /// Those that stay queued for a reason that their condition does not yet give.
     passed_over: Vec<(&'a Seen, Condition)>,
@@ -67,11 +70,7 @@ struct Choice<'a> {
 
 impl Round {
     pub(super) async fn observe(cluster: &Reader<'_>) -> Result<Self, ReadError> {
-        let infos = cluster.list(&Watch::<ClusterInfo>::of(), "")?;
-        // The oldest, so that a newcomer never takes the ledger's place.
-        let info = infos
-            .into_iter()
-            .min_by_key(|info| info.metadata.creation_timestamp.clone());
+        let info = Info::in_force(cluster)?;
         let wrappers = if cluster.is_confirming() {
             let everything = Selector::all();
             let live = cluster.list_live(&AppWrapper::GVK, "", &everything).await?;
@@ -85,19 +84,8 @@ impl Round {
     }
 
     /// A round that knows of no pods and no quotas.
-    pub(super) fn new(info: Option<Arc<Observed<ClusterInfo>>>, wrappers: &[Seen]) -> Self {
-        let (ledger, is_current) = match info.as_ref().map(|info| Ledger::of(info)) {
-            None | Some(Ok(None)) => (None, true),
-            Some(Ok(Some(ledger))) => {
-                let is_current = ledger.is_shown_by(wrappers);
-                (Some(ledger), is_current)
-            }
-            // Someone has edited it. The next choice is confirmed, and replaces it.
-            Some(Err(_)) => (None, false),
-        };
-        let is_owed = |wrapper: &Seen| {
-            wrapper.is_queued() && ledger.as_ref().is_some_and(|ledger| ledger.awaits(wrapper))
-        };
+    pub(super) fn new(info: Option<Arc<Observed<Info>>>, wrappers: &[Seen]) -> Self {
+        let is_owed = |wrapper: &Seen| info.as_ref().is_some_and(|info| info.awaits(wrapper));
         let (mut holders, mut queue) = (Vec::new(), Vec::new());
         for wrapper in wrappers {
             if wrapper.reserves() || is_owed(wrapper) {
@@ -112,8 +100,7 @@ impl Round {
         holders.sort_by_key(|holder| Reverse(holder.wrapper.priority));
         Self {
             info,
-            is_current,
-            newest_version: newest_version(wrappers),
+            newest_version: wrappers.iter().map(|it| it.version).max().unwrap_or(0),
             holders,
             unreserved: ResourceList::new(),
             queue,
@@ -131,70 +118,63 @@ impl Round {
             if let Some(member) = &pod.member
                 && !reserved.contains(&(pod.namespace(), member.wrapper.as_str()))
             {
-                add(&mut self.unreserved, &pod.requests);
+                add(&mut self.unreserved, pod.requests.each());
             }
         }
         self.quotas = cache.list(&quota::watch(), "")?;
         Ok(())
     }
 
-    pub(super) fn decide(&self, now: Timestamp) -> Plan {
-        let choice = self.choose(now);
+    /// Records the wrappers that are to be dispatched.
+    pub(super) fn commit(&self, now: Timestamp) -> Plan {
+        let choice = self.choose(Choice::default(), now);
         let mut plan = Plan::new();
         plan.wake_at = choice.next_round;
         // A cache that may be stale is good enough to learn that nothing fits.
-        if !self.is_current && !choice.chosen.is_empty() {
-            plan = plan.confirming_live();
-        }
+        let Some(info) = self.info.as_ref().filter(|_| !choice.chosen.is_empty()) else {
+            return plan;
+        };
+        plan.confirm_live = !info.is_reached_by(self.newest_version);
+        let chosen = choice.awaited.iter().chain(&choice.chosen);
+        let ledger = Ledger {
+            seen: self.newest_version,
+            chosen: chosen.map(|wrapper| wrapper.uid().to_owned()).collect(),
+        };
+        plan.then(ledger.write_to(info))
+    }
 
-        if let Some(info) = self.info.as_ref().filter(|_| !choice.chosen.is_empty()) {
-            let chosen = choice
-                .chosen
-                .iter()
-                .map(|wrapper| wrapper.uid().to_owned())
-                .collect();
-            plan.push(
-                Ledger {
-                    seen: self.newest_version,
-                    chosen,
-                }
-                .write_to(info),
-            );
-        }
-        let dispatches = choice.chosen.iter().map(|wrapper| {
-            StatusChange::by_dispatcher(wrapper, now)
-                .setting(queued_condition(
-                    QueuedReason::Dispatched,
-                    "selected for dispatch",
-                ))
-                .to(State::Running, Step::Dispatching)
-        });
-        let explanations = choice.passed_over.into_iter().map(|(wrapper, condition)| {
+    /// Tells the others why they wait.
+    pub(super) fn explain(&self, now: Timestamp) -> Plan {
+        let explaining = Choice {
+            explains: true,
+            ..Choice::default()
+        };
+        let choice = self.choose(explaining, now);
+        let writes = choice.passed_over.into_iter().map(|(wrapper, condition)| {
             let mut conditions = wrapper.status.conditions.clone();
             conditions.set(condition, now);
             Write::patch_status(wrapper.pinned(), json!({"conditions": conditions}))
         });
-        plan.extend(Effect::parallel(
-            WRITES_AT_ONCE,
-            dispatches.chain(explanations).collect(),
-        ));
+        let mut plan = Plan::from_iter(Effect::parallel(WRITES_AT_ONCE, writes.collect()));
+        plan.wake_at = choice.next_round;
         plan
     }
 
     /// Walks down the priorities, taking from one running total whatever is reserved at each.
-    fn choose(&self, now: Timestamp) -> Choice<'_> {
-        let mut choice = Choice::default();
-        let mut available = self.info.as_ref().map(|info| info.status.capacity.clone());
+    fn choose<'a>(&'a self, mut choice: Choice<'a>, now: Timestamp) -> Choice<'a> {
+        let mut available = self.info.as_ref().map(|info| info.capacity.clone());
         if let Some(available) = &mut available {
             deduct(available, &self.unreserved);
         }
         let mut rooms = Rooms::new(&self.quotas);
+        let mut awaited_in: HashMap<&str, usize> = HashMap::new();
         for Holder { wrapper, pods } in &self.holders {
             if let Ok(declared) = &wrapper.demand {
                 rooms.reserve(wrapper.namespace(), declared, pods);
             }
             if wrapper.is_queued() {
-                choice.chosen.push(wrapper);
+                choice.awaited.push(wrapper);
+                *awaited_in.entry(wrapper.namespace()).or_default() += 1;
             }
         }
 
@@ -234,14 +214,19 @@ impl Round {
                 settled.extend(is_shown.then_some(demand_hash));
                 continue;
             }
-            if choice.chosen.len() >= BATCH {
-                choice.resume_by(now);
+            // Each dispatch brings another round.
+            if choice.awaited.len() + choice.chosen.len() >= MOST_AWAITED {
                 break;
             }
             deduct(available, &demand.requests);
             rooms.reserve(wrapper.namespace(), demand, &[]);
             settled.clear();
-            choice.chosen.push(wrapper);
+            // One that has to wait for its neighbours keeps its claim against those behind it.
+            let awaited = awaited_in.entry(wrapper.namespace()).or_default();
+            if *awaited < MOST_AWAITED_IN_A_NAMESPACE {
+                *awaited += 1;
+                choice.chosen.push(wrapper);
+            }
         }
         choice
     }
@@ -269,7 +254,7 @@ impl Holder {
     fn reservation(&self) -> ResourceList {
         let mut used = ResourceList::new();
         for pod in self.pods.iter().filter(|pod| pod.node.is_some()) {
-            add(&mut used, &pod.requests);
+            add(&mut used, pod.requests.each());
         }
         match &self.wrapper.demand {
             Ok(declared) => used.max(&declared.requests),
@@ -283,7 +268,7 @@ impl<'a> Choice<'a> {
         self.next_round = Some(self.next_round.map_or(time, |earlier| earlier.min(time)));
     }
 
-    /// Returns whether the wrapper shows that reason already.
+    /// Returns whether there is nothing to write.
     fn pass_over(
         &mut self,
         wrapper: &'a Seen,
@@ -292,6 +277,9 @@ impl<'a> Choice<'a> {
         now: Timestamp,
     ) -> bool {
         self.waiting += 1;
+        if !self.explains {
+            return true;
+        }
         let wanted = queued_condition(reason, format!("{}{}", why.cause, why.available));
         let shown = wrapper.status.conditions.holding(&wanted.type_);
         if let Some(shown) = shown.filter(|shown| shown.reason == wanted.reason)

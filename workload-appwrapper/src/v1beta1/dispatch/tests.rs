@@ -28,9 +28,9 @@ fn info() -> Value {
     stored(AppWrapper::GVK.api_version(), "ClusterInfo", "cluster").with("status.capacity.cpu", 4)
 }
 
-fn round(info: &Value, wrappers: &[Value]) -> Subject {
+fn round(info: &Value, wrappers: &[Value]) -> Round {
     let wrappers: Vec<_> = wrappers.iter().map(observed).collect();
-    Subject::Queue(Round::new(Some(observed(info)), &wrappers))
+    Round::new(Some(observed(info)), &wrappers)
 }
 
 #[test]
@@ -63,7 +63,7 @@ fn one_wrapper_is_moved_on() {
 
 #[test]
 fn a_round_confirms_its_choice_only_if_the_last_one_is_not_shown() {
-    const DISPATCH: &str = "patch ClusterInfo, status Running dispatching";
+    const DISPATCH: &str = "patch ClusterInfo";
     let after = |seen: u64| {
         let ledger = json!({"seen": seen, "chosen": ["another"]}).to_string();
         info().with(
@@ -75,9 +75,9 @@ fn a_round_confirms_its_choice_only_if_the_last_one_is_not_shown() {
     let running = wrapper("b", 2, "Running", "created");
     for (info, wrappers, expected) in [
         (info(), vec![waiting(4)], DISPATCH),
-        (info(), vec![waiting(3), running], "status"),
-        (after(0), vec![waiting(4)], DISPATCH),
-        (after(1), vec![waiting(4)], &format!("{DISPATCH}, confirm")),
+        (info(), vec![waiting(3), running], ""),
+        (after(1), vec![waiting(4)], DISPATCH),
+        (after(2), vec![waiting(4)], &format!("{DISPATCH}, confirm")),
         (
             info().with(
                 "metadata.annotations",
@@ -86,9 +86,13 @@ fn a_round_confirms_its_choice_only_if_the_last_one_is_not_shown() {
             vec![waiting(4)],
             &format!("{DISPATCH}, confirm"),
         ),
-        (after(1), vec![waiting(5)], "status"),
+        (after(2), vec![waiting(5)], ""),
     ] {
-        assert_eq!(decide(round(&info, &wrappers)), expected, "{info}");
+        assert_eq!(
+            decide(Subject::Queue(round(&info, &wrappers))),
+            expected,
+            "{info}"
+        );
     }
 }
 
@@ -101,5 +105,31 @@ fn a_change_in_what_is_available_rewrites_only_the_front_of_the_queue() {
     let waiting =
         |n| wrapper(&format!("w{n}"), 9, "Pending", "").with("status.conditions", told.clone());
     let queue: Vec<_> = (0..100).map(waiting).collect();
-    assert_eq!(decide(round(&info(), &queue)), ["status"; 32].join(", "));
+    assert_eq!(
+        decide(Subject::Explanation(round(&info(), &queue))),
+        ["status"; 32].join(", ")
+    );
+}
+
+#[test]
+fn a_namespace_of_stuck_wrappers_keeps_its_claims_and_leaves_room_in_the_ledger() {
+    let stuck = (0..200).map(|n| wrapper(&format!("a{n:03}"), 1, "Pending", ""));
+    let other = |name| wrapper(name, 1, "Pending", "").with("metadata.namespace", "other");
+    let queue: Vec<_> = stuck.chain(["b", "c"].map(other)).collect();
+    let awaited: Vec<_> = (0..128).map(|n| format!("AppWrapper/a{n:03}")).collect();
+    let ledger = json!({"seen": 1, "chosen": awaited}).to_string();
+    let info = (info().with("status.capacity.cpu", 201)).with(
+        "metadata.annotations",
+        json!({LAST_DISPATCH_ANNOTATION: ledger}),
+    );
+
+    let plan = round(&info, &queue).commit(at(0));
+    assert_eq!(outline(&plan, &[]), "patch ClusterInfo");
+    let body = plan.writes().next().unwrap().body();
+    let written = body["metadata"]["annotations"][LAST_DISPATCH_ANNOTATION].as_str();
+    let written: Value = serde_json::from_str(written.unwrap()).unwrap();
+    assert_eq!(
+        written["chosen"],
+        json!([awaited, vec!["AppWrapper/b".to_owned()]].concat())
+    );
 }

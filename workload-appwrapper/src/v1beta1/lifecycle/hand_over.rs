@@ -24,7 +24,7 @@ pub(super) fn claim_attempt(wrapper: &Observed<Wrapper>) -> Write {
 }
 
 /// Whether the wrapper may have objects that another runner created.
-fn is_inherited(wrapper: &Observed<Wrapper>) -> bool {
+pub(super) fn is_inherited(wrapper: &Observed<Wrapper>) -> bool {
     let status = &wrapper.status;
     let has_objects = status.state == State::Succeeded
         || matches!(status.step, Step::Creating | Step::Created | Step::Deleting);
@@ -56,9 +56,5 @@ pub(super) fn has_labels(object: &Value, wrapper: &Observed<Wrapper>) -> bool {
             && label(NAMESPACE_LABEL) == Some(wrapper.namespace())
     };
     let templates = pod_templates(object);
-    is_labelled(object)
-        || (!templates.is_empty()
-            && templates
-                .iter()
-                .all(|path| path.get(object).is_ok_and(is_labelled)))
+    is_labelled(object) || (!templates.is_empty() && templates.into_iter().all(is_labelled))
 }

@@ -11,7 +11,7 @@ use super::objects::{ItemObject, ItemObjects};
 use crate::cluster::after;
 use crate::components::Outcome;
 use crate::lineage;
-use crate::v1beta1::pods::Pods;
+use crate::v1beta1::pods::{self, Pods};
 use crate::v1beta1::wrapper::{StatusChange, Wrapper};
 use crate::v1beta1::{State, Step};
 
@@ -70,21 +70,12 @@ pub(super) fn judge(
 
 impl Counts {
     fn of(items: &ItemObjects, pods: &Pods) -> Self {
-        let members: Vec<_> = pods
+        let members = pods
             .iter()
-            .filter_map(|pod| Some((pod, pod.member.as_ref()?)))
-            .collect();
-        let origins: Vec<_> = members
-            .iter()
-            .map(|(pod, member)| (pod.uid(), &member.origin))
-            .collect();
-        let makers = lineage::trace(&items.wrapped(), &origins);
+            .filter_map(|pod| Some((pod, pod.member.as_ref()?)));
+        let makers = lineage::trace(&items.wrapped(), &pods::labelled(pods));
         let mut counts = Self::default();
-        for ((pod, member), _) in members
-            .iter()
-            .zip(makers)
-            .filter(|(_, maker)| maker.is_some())
-        {
+        for ((pod, member), _) in members.zip(makers).filter(|(_, maker)| maker.is_some()) {
             match pod.phase {
                 // A pod that is told to stop may exit with 0.
                 PodPhase::Succeeded | PodPhase::Failed if pod.is_deleting() => {}
@@ -144,7 +135,7 @@ fn match_keywords(wrapper: &Wrapper, items: &ItemObjects) -> Option<bool> {
             let mut types = object
                 .into_iter()
                 .flat_map(|it| it.true_conditions())
-                .map(str::to_lowercase);
+                .map(|type_| type_.to_lowercase());
             (!keywords.is_empty())
                 .then(|| types.any(|type_| keywords.iter().any(|it| type_.contains(it))))
         });

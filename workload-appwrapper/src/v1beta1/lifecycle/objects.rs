@@ -5,7 +5,7 @@ use workload_core::admission::FieldError;
 use workload_core::reconcile::{Observed, ReadError, Reader};
 
 use super::hand_over;
-use crate::components::{Components, Presence};
+use crate::components::{Components, Presence, Trust};
 use crate::lineage::Wrapped;
 use crate::template::Template;
 use crate::v1beta1::items::{self, template_field};
@@ -32,13 +32,17 @@ pub(super) struct ItemObjects {
 }
 
 impl ItemObjects {
-    /// Reads from the API server if `live`, and otherwise only what the caches lack.
     pub(super) async fn read(
         wrapper: &Observed<Wrapper>,
         components: &Components,
         cluster: &Reader<'_>,
-        live: bool,
+        trust: Trust,
     ) -> Result<Self, ReadError> {
+        // Go's MCAD leaves most objects without the label by which they are cached.
+        let trust = match trust {
+            Trust::Absence if hand_over::is_inherited(wrapper) => Trust::Presence,
+            other => other,
+        };
         let mut objects = Self::default();
         for (position, item) in wrapper.items.iter().enumerate() {
             let field = template_field(position);
@@ -56,11 +60,9 @@ impl ItemObjects {
                 objects.obstacle.get_or_insert(forbidden(problem));
                 continue;
             }
-            let found = if live {
-                Presence::read_live(&address, wrapper.uid(), cluster).await
-            } else {
-                components.find(&address, wrapper.uid(), cluster).await
-            };
+            let found = components
+                .find(&address, wrapper.uid(), trust, cluster)
+                .await;
             let presence = match found {
                 Err(error) if components.is_forbidden_kind(&address.gvk, &error) => {
                     objects.obstacle.get_or_insert(forbidden(error.to_string()));

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use workload_core::object::MetadataOnly;
 use workload_core::reconcile::{
     Declaration, FailedWrite, Key, Observed, Plan, ReadError, Reader, ReconcileError, Reconciler,
     Selector, async_trait,
@@ -14,9 +13,10 @@ use super::objects::ItemObjects;
 use super::{creation, hand_over, health, removal};
 use crate::ComponentKinds;
 use crate::cluster::PODS;
-use crate::components::Components;
+use crate::components::{Components, Trust};
 use crate::expiry::time_to_live;
-use crate::teardown::is_orphaning;
+use crate::lineage;
+use crate::teardown::{Teardown, is_orphaning};
 use crate::v1beta1::keys::{LEGACY_FINALIZER, NAME_LABEL, RUNNER_FINALIZER};
 use crate::v1beta1::pods::{self, Pods};
 use crate::v1beta1::wrapper::{self, StatusChange, Wrapper};
@@ -64,7 +64,7 @@ pub(super) enum Stage {
     Creating(ItemObjects, Option<FailedWrite>),
     Watching(ItemObjects, Pods),
     Completed(ItemObjects),
-    Deleting(ItemObjects, Vec<Observed<MetadataOnly>>),
+    Deleting(ItemObjects, Pods),
 }
 
 #[async_trait]
@@ -91,43 +91,44 @@ impl Reconciler for LifecycleReconciler {
         let Some(wrapper) = cluster.get(&wrapper::watch(), key.namespace(), key.name())? else {
             return Ok(None);
         };
-        let items = |live| ItemObjects::read(&wrapper, &self.components, cluster, live);
-        let labelled = Selector::all().equals(NAME_LABEL, wrapper.name());
+        let items = |trust| ItemObjects::read(&wrapper, &self.components, cluster, trust);
         let stage = match (&wrapper.status.state, &wrapper.status.step) {
             _ if wrapper.is_deleting() && !awaits_runner(&wrapper) => return Ok(None),
             (State::Empty | State::Queued, Step::Idle) if wrapper.is_deleting() => {
                 Stage::Deleting(ItemObjects::default(), Vec::new())
             }
             (_, step) if wrapper.is_deleting() || *step == Step::Deleting => {
-                let items = items(false).await?;
-                let pods = match wrapper.scheduling.force_deletion_time() {
-                    Some(_) => {
-                        cluster
-                            .list_live(PODS.gvk(), wrapper.namespace(), &labelled)
-                            .await?
+                let items = items(Trust::Absence).await?;
+                let mut pods = Pods::new();
+                if wrapper.scheduling.force_deletion_time().is_some() {
+                    pods = pods::of_wrapper(cluster, &wrapper)?;
+                    if cluster.is_confirming()
+                        && wrapper.reserves()
+                        && Teardown::new(wrapper.uid(), &items.wrapped(), &pods::labelled(&pods))
+                            .is_over()
+                    {
+                        pods = live_pods(&wrapper, cluster).await?;
                     }
-                    None => Vec::new(),
-                };
+                }
                 Stage::Deleting(items, pods)
             }
             (State::Running, Step::Accepting) => Stage::Accepting,
-            // A cache may still hold the objects of the last attempt.
-            (State::Running, Step::Creating) => {
-                Stage::Creating(items(true).await?, cluster.failed_write().cloned())
-            }
+            (State::Running, Step::Creating) => Stage::Creating(
+                items(Trust::Nothing).await?,
+                cluster.failed_write().cloned(),
+            ),
             (State::Running, Step::Created) => {
-                let pods = if cluster.is_confirming() {
-                    let pods = cluster
-                        .list_live(PODS.gvk(), wrapper.namespace(), &labelled)
-                        .await?;
-                    pods.into_iter().map(Arc::new).collect()
-                } else {
-                    pods::of_wrapper(cluster, &wrapper)?
-                };
-                Stage::Watching(items(false).await?, pods)
+                let items = items(Trust::Presence).await?;
+                let mut pods = pods::of_wrapper(cluster, &wrapper)?;
+                if cluster.is_confirming()
+                    && !lineage::is_accounted_for(&items.wrapped(), &pods::labelled(&pods))
+                {
+                    pods = live_pods(&wrapper, cluster).await?;
+                }
+                Stage::Watching(items, pods)
             }
             (State::Succeeded, _) if has_expiring_item(&wrapper) => {
-                Stage::Completed(items(false).await?)
+                Stage::Completed(items(Trust::Absence).await?)
             }
             _ => return Ok(None),
         };
@@ -156,6 +157,16 @@ impl Reconciler for LifecycleReconciler {
             Stage::Deleting(items, pods) => removal::remove(wrapper, items, pods, now),
         })
     }
+}
+
+/// This costs the API server a look at every pod of the namespace. So it is only for giving up a
+/// reservation or an attempt, where the cache cannot vouch for the pods.
+async fn live_pods(wrapper: &Observed<Wrapper>, cluster: &Reader<'_>) -> Result<Pods, ReadError> {
+    let labelled = Selector::all().equals(NAME_LABEL, wrapper.name());
+    let pods = cluster
+        .list_live(PODS.gvk(), wrapper.namespace(), &labelled)
+        .await?;
+    Ok(pods.into_iter().map(Arc::new).collect())
 }
 
 /// Whether a deleted wrapper waits for the runner to remove its objects.

@@ -1,14 +1,14 @@
 use serde_json::{Value, json};
-use workload_core::reconcile::{Observed, Reconciler};
+use workload_core::reconcile::Reconciler;
 
 use super::LifecycleReconciler;
 use super::objects::{ItemObject, ItemObjects};
 use super::reconciler::{Snapshot, Stage};
 use crate::components::Presence;
-use crate::fixtures::{Edit, at, observed, outline, stored};
+use crate::fixtures::{Edit, at, observed, outline, reads, stored};
 use crate::lineage::Wrapped;
 use crate::v1beta1::AppWrapper;
-use crate::v1beta1::keys::NAME_LABEL;
+use crate::v1beta1::keys::{NAME_LABEL, OWNED_ATTEMPT_ANNOTATION, RUNNER_FINALIZER};
 
 /// A wrapper of one Job that needs two pods, dispatched at the epoch.
 fn wrapper() -> Value {
@@ -75,7 +75,7 @@ fn objects_are_created_and_deleted() {
         || items(Presence::Absent),
         items(Presence::Foreign(observed(&template()))),
     );
-    let leaving = Observed::from_json(&pod("0", "Running").deleted()).unwrap();
+    let leaving = observed(&pod("0", "Running").deleted());
     for (stage, expected) in [
         (
             Stage::Accepting,
@@ -93,7 +93,10 @@ fn objects_are_created_and_deleted() {
         (Stage::Completed(owned(&job())), ""),
         (Stage::Deleting(owned(&job()), vec![]), "delete Job, wake 5"),
         (Stage::Deleting(absent(), vec![leaving]), "wake 5"),
-        (Stage::Deleting(absent(), vec![]), "status Running deleted"),
+        (
+            Stage::Deleting(absent(), vec![]),
+            "status Running deleted, confirm",
+        ),
     ] {
         assert_eq!(decide(&wrapper(), stage, 0), expected);
     }
@@ -156,5 +159,36 @@ fn a_running_wrapper_is_judged_and_each_verdict_is_confirmed() {
             expected,
             "{keywords:?}: {job} with {pods:?}"
         );
+    }
+}
+
+#[tokio::test]
+async fn pods_are_listed_only_where_the_cache_cannot_vouch_for_them() {
+    let in_step = |state, step| {
+        let attempt = json!({OWNED_ATTEMPT_ANNOTATION: "AppWrapper/train/0"});
+        (wrapper().with("metadata.annotations", attempt))
+            .with("metadata.finalizers", json!([RUNNER_FINALIZER]))
+            .with(
+                "spec.resources.GenericItems[0].generictemplate.spec.template.spec.containers",
+                json!([]),
+            )
+            .with("status.state", state)
+            .with("status.step", step)
+    };
+    let (running, deleting) = (
+        in_step("Running", "created"),
+        in_step("Running", "deleting"),
+    );
+    let (first, second) = (pod("0", "Succeeded"), pod("1", "Succeeded"));
+    let complete = job().holding("Complete").with("status.succeeded", 2);
+    for (objects, expected) in [
+        (vec![&running, &complete, &first, &second], "get Job"),
+        (vec![&running, &complete, &first], "get Job, list Pod"),
+        (vec![&deleting, &pod("0", "Running").deleted()], ""),
+        (vec![&deleting], "get Job, list Pod"),
+        (vec![&in_step("Completed", "").deleted()], "get Job"),
+    ] {
+        let made = reads(LifecycleReconciler::default(), &objects, 5).await;
+        assert_eq!(made, expected, "{objects:?}");
     }
 }

@@ -53,7 +53,7 @@ impl<'a> Census<'a> {
                 PodPhase::Unknown => {}
             }
             if seen.evicted_pods.iter().any(|uid| uid == pod.uid()) {
-                census.unhealthy_node = pod.spec.node_name.as_deref();
+                census.unhealthy_node = pod.node_name.as_deref();
             }
         }
         census

@@ -19,7 +19,8 @@ use crate::v1beta2::pod_sets::within;
 use crate::v1beta2::validation::component_errors;
 use crate::v1beta2::{Component, Phase, PodSet, keys};
 
-const RETRY: Duration = Duration::from_secs(1);
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+const LONGEST_RETRY: Duration = Duration::from_mins(5);
 const ERRORED: &str = "ComponentCreationErrored";
 
 impl Progress<'_> {
@@ -143,7 +144,9 @@ impl Progress<'_> {
         // Only the first message is stored: a write would trigger the next try at once.
         let status = self.status.component_status.get(position);
         let condition = status.and_then(|status| status.conditions.get(ResourcesDeployed.as_str()));
-        if condition.is_none_or(|condition| condition.reason != ERRORED) {
+        let refused = condition.filter(|condition| condition.reason == ERRORED);
+        let first_refusal = refused.and_then(Condition::since);
+        if refused.is_none() {
             self.mark(position, false, ERRORED, &failed.error.message);
         }
         let allowance = self.settings.tolerance.admission_grace_period;
@@ -152,7 +155,10 @@ impl Progress<'_> {
         } else if self.has_passed(allowance, self.since(ResourcesDeployed)) {
             self.fail(Retry::Counted, "CreateFailed", &message);
         } else {
-            self.wake_at(after(self.now, RETRY));
+            // Waiting as long again as it has been refused doubles the pause each time.
+            let refused_for = self.now.duration_since(first_refusal.unwrap_or(self.now));
+            let pause = Duration::try_from(refused_for).unwrap_or_default();
+            self.wake_at(after(self.now, pause.clamp(FIRST_RETRY, LONGEST_RETRY)));
         }
     }
 

@@ -12,20 +12,19 @@ use workload_core::reconcile::{
 
 use super::progress::Progress;
 use super::snapshot::{Snapshot, address, is_attempted, is_created};
-use super::views::{CachedWrapper, Pod};
+use super::views::{CachedWrapper, Pod, Wrapper};
 use crate::cluster::{NODES, PODS};
-use crate::components::{Components, Presence};
-use crate::lineage::Wrapped;
+use crate::components::{Components, Presence, Trust};
+use crate::lineage::{self, Wrapped};
+use crate::teardown::Teardown;
 use crate::v1beta2::{AppWrapper, ComponentStatus, ConditionType, Config, Phase, keys};
 
 /// The pods of a large job change together, and one pass can judge them all.
 const POD_BURST: Duration = Duration::from_millis(50);
 
-const PODS_BY_WRAPPER: Index<Pod> = Index::new("wrapper", |pod| {
-    pod.wrapper().map(str::to_owned).into_iter().collect()
-});
-const PODS_BY_NODE: Index<Pod> =
-    Index::new("node", |pod| pod.spec.node_name.iter().cloned().collect());
+const PODS_BY_WRAPPER: Index<Pod> =
+    Index::new("wrapper", |pod| pod.wrapper.iter().cloned().collect());
+const PODS_BY_NODE: Index<Pod> = Index::new("node", |pod| pod.node_name.iter().cloned().collect());
 
 /// Takes each AppWrapper through its [`Phase`]s: creates its objects when it is not suspended,
 /// judges their health, retries after a failure and removes them, by force if need be.
@@ -74,26 +73,34 @@ impl LifecycleReconciler {
             seen.components.push(object);
         }
         let (namespace, name) = (wrapper.namespace(), wrapper.name());
-        seen.pods = if cluster.is_confirming() {
+        seen.pods = cluster.lookup(&self.pods, &PODS_BY_WRAPPER, namespace, name)?;
+        if cluster.is_confirming() && needs_live_pods(seen) {
             let labelled = Selector::all().equals(keys::OWNER_LABEL, name);
             let pods = cluster.list_live(PODS.gvk(), namespace, &labelled).await?;
-            pods.into_iter().map(Arc::new).collect()
-        } else {
-            cluster.lookup(&self.pods, &PODS_BY_WRAPPER, namespace, name)?
-        };
+            seen.pods = pods.into_iter().map(Arc::new).collect();
+        }
         seen.evicted_pods = self.evicted_pods(&seen.pods, cluster)?;
         Ok(())
     }
 
     async fn find(
         &self,
-        wrapper: &Observed<CachedWrapper>,
+        wrapper: &Wrapper,
         status: &ComponentStatus,
         cluster: &Reader<'_>,
     ) -> Result<Wrapped, ReadError> {
         let address = address(status, wrapper.namespace());
+        let trust = if is_created(status) && !is_under_way(wrapper) {
+            Trust::Absence
+        } else {
+            Trust::Presence
+        };
         let presence = if is_attempted(status) {
-            match self.components.find(&address, wrapper.uid(), cluster).await {
+            match self
+                .components
+                .find(&address, wrapper.uid(), trust, cluster)
+                .await
+            {
                 Err(error)
                     if self.components.is_forbidden_kind(&address.gvk, &error)
                         && !is_created(status) =>
@@ -123,7 +130,7 @@ impl LifecycleReconciler {
                 .iter()
                 .filter(|pod| pod.is_running() && pod.uses(&rule.resource));
             for pod in users {
-                let Some(name) = &pod.spec.node_name else {
+                let Some(name) = &pod.node_name else {
                     continue;
                 };
                 let node = cluster.get(nodes, "", name)?;
@@ -177,7 +184,15 @@ impl Reconciler for LifecycleReconciler {
     fn declare(&self) -> Declaration {
         let declaration = Declaration::new("appwrapper")
             .watch(&self.wrappers, |wrapper| vec![wrapper.key()])
-            .watch(&self.pods, wrapper_key)
+            .watch_changes(&self.pods, |change, _| {
+                let [old, new] =
+                    [change.old, change.new].map(|pod| pod.map(|pod| (pod.uid(), &**pod)));
+                change
+                    .both()
+                    .filter(|_| old != new)
+                    .flat_map(wrapper_key)
+                    .collect()
+            })
             .index(&self.pods, &PODS_BY_WRAPPER);
         self.watch_nodes(self.components.declare(declaration, &AppWrapper::RESOURCE))
     }
@@ -188,24 +203,21 @@ impl Reconciler for LifecycleReconciler {
         cluster: &Reader<'_>,
     ) -> Result<Option<Snapshot>, ReadError> {
         let wrapper = cluster.get(&self.wrappers, key.namespace(), key.name())?;
-        let Some(wrapper) = wrapper.filter(|wrapper| wrapper.is_ours()) else {
+        let Some(wrapper) = wrapper.map(Wrapper::decode).transpose()?.flatten() else {
             return Ok(None);
         };
-        let mut seen = Snapshot::of(wrapper.clone());
-        if !wrapper.status.is(ConditionType::ResourcesDeployed) {
+        let mut seen = Snapshot::of(wrapper);
+        if !seen.wrapper.status.is(ConditionType::ResourcesDeployed) {
             return Ok(Some(seen));
         }
         self.read_deployed(&mut seen, cluster).await?;
 
-        if wrapper.status.phase == Phase::Resuming
-            && !wrapper.is_deleting()
-            && !wrapper.spec.suspend
-        {
+        if seen.wrapper.status.phase == Phase::Resuming && is_under_way(&seen.wrapper) {
             let failed = cluster
                 .failed_write()
                 .filter(|failed| failed.verb == Verb::Create);
             seen.failed_creation = failed.cloned();
-            for component in &wrapper.spec.components {
+            for component in &seen.wrapper.spec.components {
                 seen.obstacles
                     .push(match Gvk::of_json(&component.template) {
                         Some(gvk) => self.components.obstacle(&gvk, cluster).await?,
@@ -222,8 +234,26 @@ impl Reconciler for LifecycleReconciler {
     }
 }
 
+/// Whether its objects are being created or judged, rather than kept or removed.
+fn is_under_way(wrapper: &Wrapper) -> bool {
+    matches!(wrapper.status.phase, Phase::Resuming | Phase::Running)
+        && !wrapper.is_deleting()
+        && !wrapper.spec.suspend
+}
+
+/// A list costs the API server a look at every pod of the namespace. So it is made only where quota
+/// or an attempt would be given up for pods that the cache may not show.
+fn needs_live_pods(seen: &Snapshot) -> bool {
+    let (wrapper, pods) = (&seen.wrapper, seen.labelled_pods());
+    if is_under_way(wrapper) {
+        return !lineage::is_accounted_for(&seen.components, &pods);
+    }
+    wrapper.status.is(ConditionType::QuotaReserved)
+        && Teardown::new(wrapper.uid(), &seen.components, &pods).is_over()
+}
+
 fn wrapper_key(pod: &Observed<Pod>) -> Vec<Key> {
-    pod.wrapper()
+    (pod.wrapper.as_ref())
         .map(|name| Key::new(pod.namespace(), name))
         .into_iter()
         .collect()

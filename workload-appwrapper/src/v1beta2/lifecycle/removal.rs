@@ -5,7 +5,6 @@ use workload_core::reconcile::{Plan, Write};
 
 use super::progress::Progress;
 use super::snapshot::DELETED;
-use crate::components::Presence;
 use crate::expiry::time_to_live;
 use crate::teardown::Teardown;
 use crate::v1beta2::ConditionType::{DeletingResources, QuotaReserved, ResourcesDeployed};
@@ -18,21 +17,24 @@ impl Progress<'_> {
             return true;
         }
         let seen = self.seen;
+        let had_begun = self.status.is(DeletingResources);
         self.set(DeletingResources, true, "DeletionInitiated", "");
-        let pods = seen.pods.iter().map(|pod| (pod.pinned(), &pod.metadata));
         let patience = self.settings.tolerance.forceful_deletion_grace_period;
-        let remaining = Teardown::new(seen.wrapper.uid(), &seen.components, pods).step(
-            self.since(DeletingResources),
-            Some(patience),
-            self.now,
-        );
+        let teardown = Teardown::new(seen.wrapper.uid(), &seen.components, &seen.labelled_pods());
+        if let Some(deletions) =
+            teardown.step(self.since(DeletingResources), Some(patience), self.now)
+        {
+            self.then(deletions);
+            return false;
+        }
 
-        let statuses = self.status.component_status.iter_mut();
-        for (status, object) in statuses.zip(&seen.components) {
-            // Someone else's object is looked up to the end, to tell its pods from the wrapper's.
-            let is_gone = remaining.is_none() || matches!(object.presence, Presence::Absent);
-            let condition = status.conditions.get(ResourcesDeployed.as_str());
-            if let Some(condition) = condition.filter(|_| is_gone) {
+        // Once a wrapper that has succeeded is gone, the garbage collector takes what was overlooked.
+        if !(had_begun && seen.wrapper.is_deleting() && !self.status.is(QuotaReserved)) {
+            self.confirm_live();
+        }
+        // Not earlier: an object that is marked so is never looked for again.
+        for status in &mut self.status.component_status {
+            if let Some(condition) = status.conditions.get(ResourcesDeployed.as_str()) {
                 // Why a creation failed is still worth reading.
                 let message = condition.message.clone();
                 let gone = Condition::new(ResourcesDeployed.as_str(), false, DELETED, message);
@@ -40,11 +42,6 @@ impl Progress<'_> {
                 status.conditions.set(gone, self.now);
             }
         }
-        if let Some(deletions) = remaining {
-            self.then(deletions);
-            return false;
-        }
-        self.confirm_live();
         self.set(DeletingResources, false, "DeletionComplete", "");
         self.set(ResourcesDeployed, false, reason, "");
         true

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use workload_core::object::{Gvk, ObjectRef};
 use workload_core::reconcile::{FailedWrite, Observed};
 
-use super::views::{CachedWrapper, Pod};
-use crate::lineage::{self, Origin, Wrapped};
+use super::views::{Pod, Wrapper};
+use crate::lineage::{self, LabelledPod, Wrapped};
 use crate::v1beta2::ComponentStatus;
 use crate::v1beta2::ConditionType::ResourcesDeployed;
 
@@ -16,7 +16,7 @@ pub(super) const DELETED: &str = "CompononetDeleted";
 /// One wrapper, and as much of the cluster as its phase calls for.
 #[derive(Debug)]
 pub struct Snapshot {
-    pub(super) wrapper: Arc<Observed<CachedWrapper>>,
+    pub(super) wrapper: Wrapper,
     /// One for each entry of `status.componentStatus`.
     pub(super) components: Vec<Wrapped>,
     /// Whether the kind of one of them is not watched.
@@ -31,7 +31,7 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub(super) fn of(wrapper: Arc<Observed<CachedWrapper>>) -> Self {
+    pub(super) fn of(wrapper: Wrapper) -> Self {
         Self {
             wrapper,
             components: Vec::new(),
@@ -43,20 +43,13 @@ impl Snapshot {
         }
     }
 
+    pub(super) fn labelled_pods(&self) -> Vec<LabelledPod<'_>> {
+        self.pods.iter().map(|pod| Pod::labelled(pod)).collect()
+    }
+
     /// The pods that came from a component, each with that one's position.
     pub(super) fn own_pods(&self) -> Vec<(usize, &Observed<Pod>)> {
-        let origins: Vec<_> = self
-            .pods
-            .iter()
-            .map(|pod| Origin::of(&pod.metadata))
-            .collect();
-        let pods: Vec<_> = self
-            .pods
-            .iter()
-            .map(|pod| pod.uid())
-            .zip(&origins)
-            .collect();
-        let makers = lineage::trace(&self.components, &pods).into_iter();
+        let makers = lineage::trace(&self.components, &self.labelled_pods()).into_iter();
         makers
             .zip(&self.pods)
             .filter_map(|(maker, pod)| Some((maker?, &**pod)))

@@ -3,8 +3,9 @@ use workload_core::reconcile::Reconciler;
 
 use super::LifecycleReconciler;
 use super::snapshot::{Snapshot, address};
+use super::views::Wrapper;
 use crate::components::Presence;
-use crate::fixtures::{Edit, at, observed, outline, stored};
+use crate::fixtures::{Edit, at, observed, outline, reads, stored};
 use crate::lineage::Wrapped;
 use crate::v1beta2::{AppWrapper, fixtures, keys};
 
@@ -38,17 +39,20 @@ fn deployed(phase: &str) -> Value {
 }
 
 fn job() -> Value {
-    stored("batch/v1", "Job", "a").controlled_by(&new_wrapper())
+    stored("batch/v1", "Job", "a")
+        .controlled_by(&new_wrapper())
+        .with("metadata.labels", json!({keys::OWNER_LABEL: "train"}))
 }
 
 fn pod(name: &str, phase: &str) -> Value {
     stored("v1", "Pod", name)
         .controlled_by(&job())
+        .with("metadata.labels", json!({keys::OWNER_LABEL: "train"}))
         .with("status.phase", phase)
 }
 
 fn decide(wrapper: &Value, job: Option<Value>, pods: &[Value], second: i64) -> String {
-    let mut seen = Snapshot::of(observed(wrapper));
+    let mut seen = Snapshot::of(Wrapper::decode(observed(wrapper)).unwrap().unwrap());
     let presence = match job {
         None => Presence::Absent,
         Some(job) if job["metadata"]["ownerReferences"].is_null() => {
@@ -190,5 +194,35 @@ fn quota_is_given_up_only_once_nothing_is_left() {
         ),
     ] {
         assert_eq!(decide(&wrapper, job, pods, 0), expected, "{wrapper}");
+    }
+}
+
+#[tokio::test]
+async fn pods_are_listed_only_where_the_cache_cannot_vouch_for_them() {
+    let (first, second) = (pod("0", "Succeeded"), pod("1", "Succeeded"));
+    let complete = job().holding("Complete").with("status.succeeded", 2);
+    let draining = complete.clone().with("status.terminating", 1);
+    let suspending = deployed("Suspending").holding("DeletingResources");
+    let freed = deployed("Succeeded").with("status.conditions[0].status", "False");
+    let leaving = freed.clone().deleted().holding("DeletingResources");
+    let (running, staying) = (deployed("Running"), pod("0", "Running"));
+    for (objects, second, expected) in [
+        (vec![&running, &job(), &staying], 0, ""),
+        (vec![&running, &complete, &first, &second], 0, "get Job"),
+        (vec![&running, &complete, &first], 0, "get Job, list Pod"),
+        (
+            vec![&running, &draining, &first, &second],
+            0,
+            "get Job, list Pod",
+        ),
+        (vec![&suspending, &staying.clone().deleted()], 100, ""),
+        (vec![&suspending, &staying], 5, ""),
+        (vec![&suspending, &staying], 30, "get Job"),
+        (vec![&suspending], 5, "get Job, list Pod"),
+        (vec![&freed], 604_800, "get Job"),
+        (vec![&leaving], 5, ""),
+    ] {
+        let made = reads(LifecycleReconciler::default(), &objects, second).await;
+        assert_eq!(made, expected, "{objects:?}");
     }
 }

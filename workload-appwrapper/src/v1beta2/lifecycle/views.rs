@@ -1,78 +1,154 @@
 //! What is cached of wrappers and their pods.
 
+use std::collections::BTreeSet;
 use std::ops::Deref;
+use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use workload_core::kinds::PodPhase;
-use workload_core::object::{MetaExt, lean_metadata};
+use workload_core::object::{MetaExt, lean_metadata, null_as_default};
+use workload_core::reconcile::{Observed, Pinned, ReadError};
 use workload_core::resources::ResourceList;
 
-use crate::cluster::is_disrupted;
-use crate::v1beta2::{AppWrapper, keys};
+use crate::cluster::{Deletion, is_disrupted};
+use crate::lineage::{LabelledPod, Origin};
+use crate::v1beta2::{AppWrapper, AppWrapperStatus, keys};
 
-/// A wrapper without its `managedFields`.
+/// kubectl's copy of the whole manifest.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// A wrapper with its spec left as text. Nothing is kept of one that another controller runs.
 #[derive(Debug, Deserialize)]
-#[serde(from = "AppWrapper")]
-pub(in crate::v1beta2) struct CachedWrapper(AppWrapper);
+#[serde(try_from = "WireWrapper")]
+pub(in crate::v1beta2) struct CachedWrapper(Option<Box<WireWrapper>>);
+
+#[derive(Debug, Deserialize)]
+struct WireWrapper {
+    #[serde(default, deserialize_with = "lean_metadata")]
+    metadata: ObjectMeta,
+    spec: Box<RawValue>,
+    #[serde(default, deserialize_with = "null_as_default")]
+    status: AppWrapperStatus,
+}
+
+impl TryFrom<WireWrapper> for CachedWrapper {
+    type Error = serde_json::Error;
+
+    fn try_from(mut wire: WireWrapper) -> Result<Self, Self::Error> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Manager {
+            managed_by: Option<String>,
+        }
+        let Manager { managed_by } = serde_json::from_str(wire.spec.get())?;
+        if let Some(annotations) = &mut wire.metadata.annotations {
+            annotations.remove(LAST_APPLIED);
+        }
+        let is_ours = managed_by.is_none_or(|name| name == keys::CONTROLLER_NAME);
+        Ok(Self(is_ours.then(|| Box::new(wire))))
+    }
+}
 
 impl CachedWrapper {
-    /// Whether no other controller is named to run it.
-    pub(in crate::v1beta2) fn is_ours(&self) -> bool {
-        self.spec
-            .managed_by
-            .as_ref()
-            .is_none_or(|name| name == keys::CONTROLLER_NAME)
+    /// `None` if another controller is named to run it.
+    pub(in crate::v1beta2) fn status(&self) -> Option<&AppWrapperStatus> {
+        self.0.as_ref().map(|wrapper| &wrapper.status)
     }
 }
 
-impl From<AppWrapper> for CachedWrapper {
-    fn from(mut wrapper: AppWrapper) -> Self {
-        wrapper.metadata.managed_fields = None;
-        Self(wrapper)
+/// A wrapper of ours, decoded for one pass.
+#[derive(Debug)]
+pub(super) struct Wrapper {
+    cached: Arc<Observed<CachedWrapper>>,
+    whole: AppWrapper,
+}
+
+impl Wrapper {
+    /// `None` if another controller is named to run it.
+    pub(super) fn decode(cached: Arc<Observed<CachedWrapper>>) -> Result<Option<Self>, ReadError> {
+        let Some(wire) = &cached.0 else {
+            return Ok(None);
+        };
+        let spec = serde_json::from_str(wire.spec.get()).map_err(|error| {
+            let object = &cached.pinned().object;
+            ReadError::Malformed(format!("the spec of {object} does not decode: {error}"))
+        })?;
+        let whole = AppWrapper {
+            metadata: wire.metadata.clone(),
+            spec,
+            status: wire.status.clone(),
+        };
+        Ok(Some(Self { cached, whole }))
+    }
+
+    pub(super) fn pinned(&self) -> &Pinned {
+        self.cached.pinned()
+    }
+
+    pub(super) fn uid(&self) -> &str {
+        self.cached.uid()
+    }
+
+    pub(super) fn is_deleting(&self) -> bool {
+        self.cached.is_deleting()
     }
 }
 
-impl Deref for CachedWrapper {
+impl Deref for Wrapper {
     type Target = AppWrapper;
 
     fn deref(&self) -> &AppWrapper {
-        &self.0
+        &self.whole
     }
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(from = "WirePod")]
 pub(super) struct Pod {
-    #[serde(deserialize_with = "lean_metadata")]
-    pub(super) metadata: ObjectMeta,
-    #[serde(default)]
-    pub(super) spec: PodSpec,
-    #[serde(default)]
+    /// The name of the wrapper that its label names.
+    pub(super) wrapper: Option<String>,
+    origin: Origin,
+    deletion: Deletion,
+    pub(super) node_name: Option<String>,
+    /// Those that a container asks for.
+    resources: Box<[String]>,
     pub(super) status: PodStatus,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Deserialize)]
+struct WirePod {
+    #[serde(deserialize_with = "lean_metadata")]
+    metadata: ObjectMeta,
+    #[serde(default)]
+    spec: PodSpec,
+    #[serde(default)]
+    status: PodStatus,
+}
+
+#[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct PodSpec {
-    pub(super) node_name: Option<String>,
+struct PodSpec {
+    node_name: Option<String>,
     containers: Vec<Container>,
     init_containers: Vec<Container>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(default)]
 struct Container {
     resources: Resources,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(default)]
 struct Resources {
     requests: ResourceList,
     limits: ResourceList,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct PodStatus {
     pub(super) phase: PodPhase,
@@ -81,43 +157,64 @@ pub(super) struct PodStatus {
     container_statuses: Vec<ContainerStatus>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 struct ContainerStatus {
     state: ContainerState,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, PartialEq, Deserialize)]
 struct ContainerState {
     terminated: Option<Terminated>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Terminated {
     exit_code: i64,
 }
 
+impl From<WirePod> for Pod {
+    fn from(
+        WirePod {
+            metadata,
+            spec,
+            status,
+        }: WirePod,
+    ) -> Self {
+        let containers = spec.containers.into_iter().chain(spec.init_containers);
+        let amounts = containers.flat_map(|it| [it.resources.requests, it.resources.limits]);
+        let resources: BTreeSet<_> = (amounts.flatten())
+            .filter_map(|(resource, amount)| amount.is_positive().then_some(resource))
+            .collect();
+        Self {
+            wrapper: metadata.label(keys::OWNER_LABEL).map(str::to_owned),
+            origin: Origin::of(&metadata),
+            deletion: Deletion::of(&metadata),
+            node_name: spec.node_name,
+            resources: resources.into_iter().collect(),
+            status,
+        }
+    }
+}
+
 impl Pod {
-    /// The name of the wrapper that its label names.
-    pub(super) fn wrapper(&self) -> Option<&str> {
-        self.metadata.label(keys::OWNER_LABEL)
+    pub(super) fn labelled(pod: &Observed<Self>) -> LabelledPod<'_> {
+        LabelledPod {
+            pinned: pod.pinned(),
+            origin: &pod.origin,
+            deletion: pod.deletion,
+            has_ended: pod.status.phase.has_ended(),
+        }
     }
 
     /// Whether it runs and is not being deleted.
     pub(super) fn is_running(&self) -> bool {
-        self.status.phase == PodPhase::Running && self.metadata.deletion_timestamp.is_none()
+        self.status.phase == PodPhase::Running && self.deletion == Deletion::NotBegun
     }
 
     pub(super) fn uses(&self, resource: &str) -> bool {
-        let containers = self
-            .spec
-            .containers
-            .iter()
-            .chain(&self.spec.init_containers);
-        containers
-            .flat_map(|container| [&container.resources.requests, &container.resources.limits])
-            .any(|amounts| amounts.amount(resource).is_positive())
+        self.resources.iter().any(|own| own == resource)
     }
 
     /// The codes that its regular containers have ended with.

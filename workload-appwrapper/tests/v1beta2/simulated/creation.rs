@@ -156,6 +156,29 @@ fn a_refused_creation_is_repeated_for_the_admission_period_of_each_attempt() {
 }
 
 #[test]
+fn the_pause_after_a_refused_creation_doubles() {
+    let tries = std::sync::Arc::new(std::sync::Mutex::new(Vec::new()));
+    let log = tries.clone();
+    let wrapper = training("train")
+        .annotation(keys::RETRY_LIMIT, "0")
+        .annotation(keys::ADMISSION_GRACE_PERIOD, "1m");
+    let simulation =
+        cluster(Kubelet::new())
+            .actor(submit(wrapper))
+            .refuse(move |cluster, write| {
+                (write.verb() == Verb::Create).then(|| {
+                    log.lock().unwrap().push(cluster.now().as_second());
+                    ApiError::new(ApiErrorKind::Forbidden, "exceeded quota")
+                })
+            });
+    simulation.run().unwrap();
+    let mut tries = tries.lock().unwrap().clone();
+    tries.dedup();
+    let seconds: Vec<_> = tries.iter().map(|time| time - tries[0]).collect();
+    assert_eq!(seconds, [0, 1, 2, 4, 8, 16, 32, 60]);
+}
+
+#[test]
 fn a_wrapper_that_another_controller_manages_is_left_alone() {
     let mut managed = manifest(training("train").namespace("a"));
     managed["spec"]["managedBy"] = json!("kueue.x-k8s.io/multikueue");
