@@ -5,3 +5,4 @@ pub mod jobs;
 mod manual;
 pub mod operator;
 pub mod timing;
+pub mod usage;

@@ -1,17 +1,18 @@
 //! The `operator` example as a process on a local control plane.
 
+use std::env;
 use std::ffi::OsString;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::{env, fs};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
 use workload_core::manifest;
-use workload_testkit::{ControlPlane, ServingCertificate, User, eventually, free_address};
+use workload_testkit::{ControlPlane, ServingCertificate, User, eventually_within, free_address};
 
 /// The namespace of the operator's account, which its webhooks exclude.
 pub const HOME: &str = "workload-system";
@@ -105,12 +106,23 @@ impl Deployment {
 
     /// Starts a replica that serves its webhooks on this address, and waits until it is ready.
     pub async fn start(&self, webhooks: SocketAddr) -> Result<Replica> {
+        (self.start_on(self.account.kubeconfig(), webhooks, Duration::from_mins(1))).await
+    }
+
+    /// The same on the cluster of another kubeconfig, whose caches may take `patience` to fill.
+    pub async fn start_on(
+        &self,
+        kubeconfig: &Path,
+        webhooks: SocketAddr,
+        patience: Duration,
+    ) -> Result<Replica> {
         let http = free_address()?;
         let mut command = self.command(webhooks);
+        command.env("KUBECONFIG", kubeconfig);
         let mut child = command.arg(format!("--http-addr={http}")).spawn()?;
         let probes = client(&format!("http://{http}"), Vec::new())?;
         tokio::select! {
-            ready = eventually("a replica", || get(&probes, "/readyz"), |_| true) => drop(ready?),
+            ready = eventually_within(patience, "a replica", || get(&probes, "/readyz"), |_| true) => drop(ready?),
             status = child.wait() => bail!("a replica ended as it started, with {}", status?),
         }
         Ok(Replica {
@@ -158,11 +170,7 @@ impl Replica {
 
     /// A size of `/proc/PID/status`, such as `VmRSS`, in megabytes.
     pub fn megabytes(&self, field: &str) -> Result<f64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.pid()?))?;
-        let mut lines = status.lines().filter_map(|line| line.split_once(':'));
-        let size = lines.find(|(name, _)| *name == field);
-        let (_, size) = size.with_context(|| format!("the replica shows no {field}"))?;
-        Ok(size.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0 / 1e6)
+        crate::usage::megabytes(self.pid()?, field)
     }
 
     /// Sends SIGKILL, and waits for the end. It is an error if the process had ended by itself.

@@ -13,6 +13,7 @@ mod identity;
 mod metadata;
 mod patch;
 mod resource;
+mod text;
 
 #[doc(hidden)]
 pub use conditions::whole_seconds;
@@ -21,3 +22,4 @@ pub use identity::{ApiResource, Gvk, ObjectRef};
 pub use metadata::{MetaExt, MetadataOnly, lean_metadata, null_as_default};
 pub(crate) use patch::carry_over;
 pub use patch::{Lossless, merge_patch};
+pub(crate) use text::without_managed_fields;

@@ -5,10 +5,8 @@ use std::fmt;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
 use super::observed::identify;
-use super::store::{
-    Entry, Objects, Source, Store, Stream, Transition, address, catch_panic, downcast,
-};
-use super::{Index, Observed, ReadError, SharedError, View, Watch};
+use super::store::{Entry, Objects, Source, Store, Stream, Transition, address, downcast};
+use super::{Index, Observed, ReadError, View, Watch};
 
 /// What a stream delivers. Objects are JSON text.
 #[derive(Clone, Copy, Debug)]
@@ -67,7 +65,8 @@ impl Cache {
         watch: &Watch<T>,
         namespace: &str,
     ) -> Result<Vec<Arc<Observed<T>>>, ReadError> {
-        Ok(collect(&self.store_of(watch)?.1.objects, namespace))
+        let (_, store) = self.store_of(watch)?;
+        Ok(store.objects.within(namespace).filter_map(typed).collect())
     }
 
     /// The objects of a namespace, or of all if it is empty, that `index` files under `value`.
@@ -86,13 +85,9 @@ impl Cache {
         if !source.indexes.contains_key(index.name) {
             return Err(ReadError::Undeclared(watch.resource.clone()));
         }
-        let filed = store
-            .indexes
-            .get(index.name)
-            .and_then(|index| index.get(value));
-        Ok(filed
-            .map(|objects| collect(objects, namespace))
-            .unwrap_or_default())
+        let filed = store.indexes.get(index.name).into_iter();
+        let entries = filed.flat_map(|filed| filed.under(value, namespace));
+        Ok(entries.filter_map(typed).collect())
     }
 
     fn store_of<T: View>(
@@ -117,10 +112,7 @@ impl Cache {
     pub(super) fn register(&mut self, source: &Source) -> usize {
         let position = self.position(&source.stream).unwrap_or(self.streams.len());
         match self.streams.get_mut(position) {
-            Some((known, _)) => {
-                known.optional &= source.optional;
-                known.indexes.extend(source.indexes.clone());
-            }
+            Some((known, _)) => known.merge(source),
             None => self.streams.push((source.clone(), RwLock::default())),
         }
         position
@@ -150,31 +142,19 @@ impl Cache {
             Ok(identity) => identity,
             Err(error) => return (Vec::new(), Some(error)),
         };
-        if let WatchEvent::Deleted(_) = event {
-            return (vec![lock().replace(source, &identity.pinned, None)], None);
+        let object = &identity.pinned;
+        match event {
+            WatchEvent::Deleted(_) => return (vec![lock().replace(source, object, None)], None),
+            WatchEvent::Listed(_) if lock().list_unchanged(object) => return (Vec::new(), None),
+            _ => {}
         }
-        let decoded = catch_panic(|| (source.decode)(&identity, json)).unwrap_or_else(|| {
-            Err(ReadError::Undecodable {
-                object: identity.pinned.object.clone(),
-                cause: SharedError::new("its view panicked"),
-            })
-        });
-        let error = decoded.as_ref().err().cloned();
-        let entry = decoded.unwrap_or_else(|view| {
-            Arc::new(Observed {
-                pinned: identity.pinned.clone(),
-                deleting: identity.deleting,
-                view,
-            })
-        });
+        let entry = source.entry(&identity, json);
+        let error = downcast::<ReadError>(&*entry).map(|error| error.view.clone());
         if let WatchEvent::Listed(_) = event {
-            lock().listing.insert(entry);
+            lock().list(entry);
             return (Vec::new(), error);
         }
-        (
-            vec![lock().replace(source, &identity.pinned, Some(entry))],
-            error,
-        )
+        (vec![lock().replace(source, object, Some(entry))], error)
     }
 }
 
@@ -186,10 +166,6 @@ fn typed<T: View>(entry: &Entry) -> Option<Arc<Observed<T>>> {
     (entry.clone() as Arc<dyn Any + Send + Sync>)
         .downcast()
         .ok()
-}
-
-fn collect<T: View>(objects: &Objects, namespace: &str) -> Vec<Arc<Observed<T>>> {
-    objects.within(namespace).filter_map(typed).collect()
 }
 
 impl fmt::Debug for Cache {

@@ -1,5 +1,7 @@
 use std::error::Error;
 
+use k8s_openapi::jiff::Timestamp;
+
 use super::{Event, Pinned, SharedError, Verb};
 use crate::object::{ApiResource, Gvk, ObjectRef};
 
@@ -76,6 +78,8 @@ pub struct FailedWrite {
     /// Why it failed.
     #[source]
     pub error: ApiError,
+    /// The object that was written to, or the controller of one that was to be created.
+    pub(super) subject: Option<Box<Pinned>>,
 }
 
 impl FailedWrite {
@@ -85,7 +89,19 @@ impl FailedWrite {
             object,
             verb,
             error,
+            subject: None,
         }
+    }
+
+    /// A Warning on `object` with the API server's answer. Its reason is `FailedCreate`,
+    /// `FailedDelete` or `FailedUpdate`.
+    pub fn warning_on(&self, object: &Pinned) -> Event {
+        let reason = match self.verb {
+            Verb::Create => "FailedCreate",
+            Verb::Delete => "FailedDelete",
+            _ => "FailedUpdate",
+        };
+        Event::warning(object, reason, self.to_string())
     }
 }
 
@@ -129,7 +145,8 @@ pub struct ReconcileError {
     #[source]
     cause: Box<dyn Error + Send + Sync>,
     retried: bool,
-    pub(super) warning: Option<Box<Event>>,
+    warning: Option<Box<Event>>,
+    wake_at: Option<Timestamp>,
 }
 
 impl ReconcileError {
@@ -139,6 +156,7 @@ impl ReconcileError {
             cause: cause.into(),
             retried: true,
             warning: None,
+            wake_at: None,
         }
     }
 
@@ -161,6 +179,18 @@ impl ReconcileError {
             ))),
             ..self
         }
+    }
+
+    /// Also reconciles the key no later than `time`, as [`Plan::waking_at`](super::Plan::waking_at) does.
+    #[must_use]
+    pub fn waking_at(mut self, time: Timestamp) -> Self {
+        self.wake_at = self.wake_at.into_iter().chain([time]).min();
+        self
+    }
+
+    /// When the key is reconciled again, whether or not it is retried.
+    pub fn wake_at(&self) -> Option<Timestamp> {
+        self.wake_at
     }
 
     /// Whether the key is retried.

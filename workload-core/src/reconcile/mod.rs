@@ -22,7 +22,8 @@
 //! - A plan that is marked with [`Plan::confirming_live`] is decided again, on live reads, before
 //!   any of it is performed.
 //! - Effects happen in order, and the first that fails ends the pass. The key is retried with
-//!   back-off, and that pass can ask for [`Reader::failed_write`].
+//!   back-off, the user gets a [warning](Reconciler::warning), and the next pass can ask for
+//!   [`Reader::failed_write`].
 //!
 //! # What it must ensure
 //!

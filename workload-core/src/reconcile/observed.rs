@@ -74,6 +74,27 @@ impl<T> Observed<T> {
     pub fn key(&self) -> Key {
         Key::new(self.namespace(), self.name())
     }
+
+    /// The same object in another view, which `decode` makes.
+    pub(crate) fn decoded_as<U>(
+        &self,
+        decode: impl FnOnce() -> serde_json::Result<U>,
+    ) -> Result<Observed<U>, ReadError> {
+        // The API server takes an empty UID in a patch for no precondition at all.
+        let view = if self.pinned.uid.is_empty() {
+            Err(SharedError::new("it has no metadata.uid"))
+        } else {
+            decode().map_err(SharedError::new)
+        };
+        Ok(Observed {
+            view: view.map_err(|cause| ReadError::Undecodable {
+                object: self.pinned.object.clone(),
+                cause,
+            })?,
+            pinned: self.pinned.clone(),
+            deleting: self.deleting,
+        })
+    }
 }
 
 impl<T> Deref for Observed<T> {
@@ -100,7 +121,7 @@ struct Identity {
 }
 
 /// Reads what every object has, so that one whose view does not decode is still known by name.
-/// A missing UID is empty here, and [`with_view`](Observed::with_view) refuses it.
+/// A missing UID is empty here, and [`decoded_as`](Observed::decoded_as) refuses it.
 pub(super) fn identify(gvk: &Gvk, json: &str) -> Result<Observed<()>, ReadError> {
     let Header { metadata } = serde_json::from_str(json).map_err(|error| ReadError::Unnamed {
         gvk: gvk.clone(),
@@ -124,24 +145,5 @@ pub(super) fn identify(gvk: &Gvk, json: &str) -> Result<Observed<()>, ReadError>
 }
 
 pub(super) fn decode<T: View>(gvk: &Gvk, json: &str) -> Result<Observed<T>, ReadError> {
-    identify(gvk, json)?.with_view(json)
-}
-
-impl Observed<()> {
-    pub(super) fn with_view<T: View>(&self, json: &str) -> Result<Observed<T>, ReadError> {
-        let undecodable = |cause| ReadError::Undecodable {
-            object: self.pinned.object.clone(),
-            cause,
-        };
-        // The API server takes an empty UID in a patch for no precondition at all.
-        if self.pinned.uid.is_empty() {
-            return Err(undecodable(SharedError::new("it has no metadata.uid")));
-        }
-        Ok(Observed {
-            pinned: self.pinned.clone(),
-            deleting: self.deleting,
-            view: serde_json::from_str(json)
-                .map_err(|error| undecodable(SharedError::new(error)))?,
-        })
-    }
+    identify(gvk, json)?.decoded_as(|| serde_json::from_str(json))
 }

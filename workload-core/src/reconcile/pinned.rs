@@ -1,6 +1,6 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
-use crate::object::ObjectRef;
+use crate::object::{Gvk, ObjectRef};
 
 /// One object as it was seen. A write to it fails if it has since been replaced or changed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,6 +22,12 @@ impl Pinned {
             uid: uid.into(),
             resource_version: None,
         }
+    }
+
+    /// The owner of an object in `namespace`, in any version.
+    pub(crate) fn of_owner(owner: &OwnerReference, namespace: &str) -> Self {
+        let object = ObjectRef::namespaced(Gvk::of_owner(owner), namespace, &owner.name);
+        Self::new(object, &owner.uid)
     }
 
     /// The same object in any version, for writes that are right whatever else has changed.

@@ -1,7 +1,7 @@
 use async_trait::async_trait;
 use k8s_openapi::jiff::Timestamp;
 
-use super::{Declaration, Key, Plan, ReadError, Reader, ReconcileError};
+use super::{Declaration, Event, FailedWrite, Key, Plan, ReadError, Reader, ReconcileError};
 
 /// Brings the objects behind one [`Key`] to their wanted state. See the [module docs](crate::reconcile).
 #[async_trait]
@@ -27,4 +27,14 @@ pub trait Reconciler: Send + Sync + 'static {
     ///
     /// If nothing can be done. The error says whether to retry.
     fn decide(&self, seen: &Self::Snapshot, now: Timestamp) -> Result<Plan, ReconcileError>;
+
+    /// Tells the user that a write which was decided on `seen` is refused, or keeps failing. It is
+    /// not asked about a lost race.
+    ///
+    /// By default the warning is on the object that was written to, or on the controller of one
+    /// that was to be created. Use [`FailedWrite::warning_on`] where users look elsewhere.
+    fn warning(&self, seen: &Self::Snapshot, failed: &FailedWrite) -> Option<Event> {
+        let _ = seen;
+        Some(failed.warning_on(failed.subject.as_ref()?))
+    }
 }

@@ -6,7 +6,8 @@ use std::ops::Bound;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use super::{Index, Observed, Pinned, ReadError, Selector, View, Watch};
+use super::watch::Keeper;
+use super::{Index, Observed, Pinned, ReadError, Selector, SharedError, View, Watch};
 use crate::object::ApiResource;
 
 /// One list-and-watch that an operator keeps open.
@@ -71,7 +72,8 @@ type IndexValues = Arc<dyn Fn(&dyn AnyObserved) -> Vec<String> + Send + Sync>;
 pub(super) struct Source {
     pub(super) stream: Stream,
     pub(super) optional: bool,
-    pub(super) decode: fn(&Observed<()>, &str) -> Result<Entry, ReadError>,
+    decode: fn(&Observed<()>, &str, &[Keeper]) -> Result<Entry, ReadError>,
+    keepers: Vec<Keeper>,
     pub(super) indexes: BTreeMap<&'static str, IndexValues>,
 }
 
@@ -80,9 +82,45 @@ impl Source {
         Self {
             stream: Stream::of(watch),
             optional: watch.optional,
-            decode: |identity, json| Ok(Arc::new(identity.with_view::<T>(json)?)),
+            decode: |identity, json, keepers| {
+                Ok(Arc::new(identity.decoded_as(|| {
+                    let mut view: T = serde_json::from_str(json)?;
+                    (keepers.iter()).try_for_each(|Keeper(keep)| keep(&mut view, json))?;
+                    Ok(view)
+                })?))
+            },
+            keepers: watch.keepers.clone(),
             indexes: BTreeMap::new(),
         }
+    }
+
+    /// Takes on what another declaration of the same stream needs.
+    pub(super) fn merge(&mut self, other: &Self) {
+        self.optional &= other.optional;
+        self.indexes.extend(other.indexes.clone());
+        for keeper in &other.keepers {
+            if !self.keepers.contains(keeper) {
+                self.keepers.push(keeper.clone());
+            }
+        }
+    }
+
+    /// The entry for an object. One that does not decode gets an entry that says so.
+    pub(super) fn entry(&self, identity: &Observed<()>, json: &str) -> Entry {
+        let decoded = catch_panic(|| (self.decode)(identity, json, &self.keepers));
+        let decoded = decoded.unwrap_or_else(|| {
+            Err(ReadError::Undecodable {
+                object: identity.pinned.object.clone(),
+                cause: SharedError::new("its view panicked"),
+            })
+        });
+        decoded.unwrap_or_else(|view| {
+            Arc::new(Observed {
+                pinned: identity.pinned.clone(),
+                deleting: identity.deleting,
+                view,
+            })
+        })
     }
 
     pub(super) fn indexed<T: View>(mut self, index: &Index<T>) -> Self {
@@ -118,27 +156,45 @@ impl Objects {
 
     /// The entries of a namespace, or of all if it is empty.
     pub(super) fn within(&self, namespace: &str) -> impl Iterator<Item = &Entry> {
-        let prefix = if namespace.is_empty() {
-            String::new()
-        } else {
-            address(namespace, "")
-        };
+        let prefix = prefix_of(namespace);
         let from = self
             .0
             .range::<str, _>((Bound::Included(prefix.as_str()), Bound::Unbounded));
         from.take_while(move |(address, _)| address.starts_with(&prefix))
             .map(|(_, entry)| entry)
     }
+}
 
-    pub(super) fn insert(&mut self, entry: Entry) {
-        self.0.insert(address_of(entry.pinned()).into(), entry);
+/// What the addresses in a namespace begin with; nothing for all namespaces.
+fn prefix_of(namespace: &str) -> String {
+    if namespace.is_empty() {
+        String::new()
+    } else {
+        address(namespace, "")
+    }
+}
+
+/// An index: entries by value, and then by address. Most values have one object, for which a map
+/// of their own would cost more than the object's stub does.
+#[derive(Default)]
+pub(super) struct Filed(BTreeMap<(Box<str>, Arc<str>), Entry>);
+
+impl Filed {
+    /// The entries under `value` of a namespace, or of all if it is empty.
+    pub(super) fn under(&self, value: &str, namespace: &str) -> impl Iterator<Item = &Entry> {
+        let first: (Box<str>, Arc<str>) = (value.into(), prefix_of(namespace).into());
+        (self.0.range((Bound::Included(&first), Bound::Unbounded)))
+            .take_while(move |((value, address), _)| {
+                *value == first.0 && address.starts_with(&*first.1)
+            })
+            .map(|(_, entry)| entry)
     }
 }
 
 #[derive(Default)]
 pub(super) struct Store {
     pub(super) objects: Objects,
-    pub(super) indexes: HashMap<&'static str, HashMap<String, Objects>>,
+    pub(super) indexes: HashMap<&'static str, Filed>,
     /// The highest resourceVersion that the stream has delivered.
     pub(super) version: u64,
     /// A listing in progress. Readers see the old objects until it is whole.
@@ -158,31 +214,39 @@ impl Store {
         new: Option<Entry>,
     ) -> Transition {
         self.version = self.version.max(version_of(object).unwrap_or(0));
-        let address: Arc<str> = address_of(object).into();
+        let address = address_of(object);
+        // The indexes share the text of the address.
+        let known = self.objects.0.get_key_value(address.as_str());
+        let address = known.map_or_else(|| address.into(), |(known, _)| known.clone());
         let old = match &new {
             Some(new) => self.objects.0.insert(address.clone(), new.clone()),
             None => self.objects.0.remove(&address),
         };
         for (name, values) in &source.indexes {
-            let index = self.indexes.entry(name).or_default();
+            let Filed(index) = self.indexes.entry(name).or_default();
             for value in old.iter().flat_map(|old| values(&**old)) {
-                if index
-                    .get_mut(&value)
-                    .is_some_and(|filed| filed.0.remove(&address).is_some() && filed.0.is_empty())
-                {
-                    index.remove(&value);
-                }
+                index.remove(&(value.into(), address.clone()));
             }
             let Some(new) = &new else { continue };
             for value in values(&**new) {
-                index
-                    .entry(value)
-                    .or_default()
-                    .0
-                    .insert(address.clone(), new.clone());
+                index.insert((value.into(), address.clone()), new.clone());
             }
         }
         (old, new)
+    }
+
+    /// Adds an object to the listing if it is cached in this version, and returns whether it is.
+    /// That keeps a second copy of the cache from being built beside the first.
+    pub(super) fn list_unchanged(&mut self, object: &Pinned) -> bool {
+        let cached = self.objects.0.get_key_value(address_of(object).as_str());
+        let unchanged = cached.filter(|(_, entry)| entry.pinned() == object);
+        (self.listing.0).extend(unchanged.map(|(address, entry)| (address.clone(), entry.clone())));
+        unchanged.is_some()
+    }
+
+    /// Adds an object to the listing.
+    pub(super) fn list(&mut self, entry: Entry) {
+        (self.listing.0).insert(address_of(entry.pinned()).into(), entry);
     }
 
     /// Makes the finished listing the store's contents, and returns what that changed.

@@ -1,4 +1,7 @@
+use std::any::Any;
+use std::fmt;
 use std::marker::PhantomData;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Observed, Selector, View};
@@ -13,6 +16,7 @@ pub struct Watch<T> {
     pub(super) selector: Selector,
     pub(super) optional: bool,
     pub(super) delay: Duration,
+    pub(super) keepers: Vec<Keeper>,
     view: PhantomData<fn() -> T>,
 }
 
@@ -21,6 +25,7 @@ impl<T> Clone for Watch<T> {
         Self {
             resource: self.resource.clone(),
             selector: self.selector.clone(),
+            keepers: self.keepers.clone(),
             ..*self
         }
     }
@@ -34,6 +39,7 @@ impl<T: View> Watch<T> {
             selector: Selector::all(),
             optional: false,
             delay: Duration::ZERO,
+            keepers: Vec::new(),
             view: PhantomData,
         }
     }
@@ -71,9 +77,62 @@ impl<T: View> Watch<T> {
         }
     }
 
+    /// Has `keep` complete each view from its object's JSON, before it is cached. So a view can
+    /// decode as a stub, and hold more only of the objects that are the reconciler's own.
+    ///
+    /// Watches that share a stream all have their say, so `keep` should add to a view and take
+    /// nothing away. An error makes the object one that does not decode. Live reads skip `keep`.
+    ///
+    /// ```
+    /// use serde::Deserialize;
+    /// use workload_core::object::ApiResource;
+    /// use workload_core::reconcile::Watch;
+    ///
+    /// #[derive(Deserialize)]
+    /// struct Claim { spec: Spec, #[serde(skip)] json: Option<Box<str>> }
+    /// #[derive(Deserialize)]
+    /// struct Spec { class: String }
+    ///
+    /// let (claims, ours) = (ApiResource::from_static("example.com/v1", "Claim", "claims"), "fast");
+    /// let watch = Watch::new(claims).keeping(move |claim: &mut Claim, json| {
+    ///     if claim.spec.class == ours {
+    ///         claim.json = Some(json.into());
+    ///     }
+    ///     Ok(())
+    /// });
+    /// ```
+    #[must_use]
+    pub fn keeping(
+        mut self,
+        keep: impl Fn(&mut T, &str) -> serde_json::Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        self.keepers.push(Keeper(Arc::new(move |view, json| {
+            view.downcast_mut().map_or(Ok(()), |view| keep(view, json))
+        })));
+        self
+    }
+
     /// What is watched.
     pub fn resource(&self) -> &ApiResource {
         &self.resource
+    }
+}
+
+/// What was given to [`Watch::keeping`], for a view of any type.
+#[derive(Clone)]
+pub(super) struct Keeper(pub(super) Arc<Keep>);
+
+type Keep = dyn Fn(&mut dyn Any, &str) -> serde_json::Result<()> + Send + Sync;
+
+impl PartialEq for Keeper {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl fmt::Debug for Keeper {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Keeper").finish_non_exhaustive()
     }
 }
 

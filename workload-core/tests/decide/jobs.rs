@@ -2,6 +2,7 @@ use serde_json::{Value, json};
 use workload_core::kueue::{JobKind, JobReconciler, Options, WorkloadName, keys};
 use workload_core::object::Gvk;
 use workload_core::reconcile::Key;
+use workload_core::reconcile::driver::{Driver, WatchEvent};
 
 use crate::support::{ADMITTED, Case, EVICTED, NOW, RUNNING, merged, object, pod_spec};
 
@@ -300,4 +301,44 @@ fn the_workload_of_a_deleted_job_is_finished() {
             &DISCARD[..1],
         ),
     ]);
+}
+
+#[test]
+fn a_job_that_names_no_queue_costs_a_pass_only_when_it_starts_under_an_owner_or_has_a_workload() {
+    let mut driver = Driver::new();
+    driver.add(JobReconciler::new(JobKind::batch(), Options::new()));
+    let passes = |object: &Value| {
+        let mut streams = driver.streams();
+        let stream = streams.find(|(_, stream)| object["kind"] == stream.resource().gvk().kind());
+        driver
+            .apply(stream.unwrap().0, WatchEvent::Changed(&object.to_string()))
+            .tasks
+            .len()
+    };
+    let unqueued = |owner: Option<(&str, &str)>, suspend: bool, ready: i32| {
+        let owners = owner.map(|(version, kind)| json!([{"apiVersion": version, "kind": kind, "name": "o", "uid": "o", "controller": true}]));
+        let metadata = json!({"labels": {keys::QUEUE_NAME: null}, "ownerReferences": owners});
+        job(
+            &json!({"metadata": metadata, "spec": {"suspend": suspend}, "status": {"ready": ready}}),
+        )
+    };
+    let (cron_job, job_set) = (
+        Some(("batch/v1", "CronJob")),
+        Some(("jobset.x-k8s.io/v1alpha2", "JobSet")),
+    );
+    for (step, object, expected) in [
+        ("no owner", unqueued(None, false, 0), 0),
+        (
+            "an owner that is never queued",
+            unqueued(cron_job, false, 0),
+            0,
+        ),
+        ("suspended", unqueued(job_set, true, 0), 0),
+        ("started", unqueued(job_set, false, 0), 1),
+        ("making progress", unqueued(job_set, false, 1), 0),
+        ("given a Workload", workload(RUNNING), 1),
+        ("making more progress", unqueued(job_set, false, 2), 1),
+    ] {
+        assert_eq!(passes(&object), expected, "{step}");
+    }
 }

@@ -305,3 +305,50 @@ fn a_workload_outlives_its_pods_only_for_a_while() {
         ("never replaced", vec![ownerless(ADMITTED)], &["delete g"]),
     ]);
 }
+
+#[test]
+fn a_terminating_member_does_not_hide_what_is_wrong_with_the_others() {
+    let leaving = deleted("b", 30, "Running", keys::TERMINATION_TARGET);
+    check(&[(
+        "too large for its place",
+        vec![gated("a", "8"), leaving, running("c"), workload(ADMITTED)],
+        &["refuse|has no free place", "wake 2026-01-01T12:00:30Z"],
+    )]);
+}
+
+#[test]
+fn a_large_group_reports_its_successes_in_batches() {
+    let group = |size: usize, since: &str, conditions| {
+        let stopped =
+            json!([{"type": "ContainersReady", "status": "False", "lastTransitionTime": since}]);
+        let done = json!({"status": {"phase": "Succeeded", "conditions": stopped}});
+        let total =
+            json!({"metadata": {"annotations": {keys::GROUP_TOTAL_COUNT: size.to_string()}}});
+        let mut objects: Vec<_> = (0..size)
+            .map(|rank| member(&format!("p{rank}"), &total))
+            .collect();
+        objects[0] = merged(objects[0].take(), &done);
+        let mut workload = workload(conditions);
+        let owner = |pod: &Value| json!({"apiVersion": "v1", "kind": "Pod", "name": pod["metadata"]["name"], "uid": pod["metadata"]["uid"]});
+        workload["metadata"]["ownerReferences"] = objects.iter().map(owner).collect();
+        workload["spec"]["podSets"][0]["count"] = size.into();
+        objects.push(workload);
+        objects
+    };
+    let reported: &[&str] = &[r#"patch g|"reclaimablePods":[{"count":1"#];
+    check(&[
+        ("small", group(50, NOW, RUNNING), reported),
+        (
+            "large",
+            group(400, NOW, RUNNING),
+            &["wake 2026-01-01T12:00:02Z"],
+        ),
+        ("large, later", group(400, EARLIER, RUNNING), reported),
+        ("large, evicted", group(400, NOW, EVICTED), reported),
+        (
+            "a node's clock is ahead",
+            group(400, "2026-01-01T13:00:00Z", RUNNING),
+            reported,
+        ),
+    ]);
+}

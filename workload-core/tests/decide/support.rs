@@ -2,6 +2,7 @@ use futures_util::FutureExt;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use workload_core::kueue::keys::QUEUE_NAME;
 use workload_core::object::{Gvk, ObjectRef};
 use workload_core::reconcile::driver::{Cluster, Driver, WatchEvent};
 use workload_core::reconcile::{
@@ -11,16 +12,21 @@ use workload_core::reconcile::{
 pub(crate) const NOW: &str = "2026-01-01T12:00:00Z";
 pub(crate) const EARLIER: &str = "2026-01-01T11:00:00Z";
 
-/// Every snapshot here comes from the cache alone.
-struct Offline;
+/// Every snapshot here comes from the cache, except for those of these objects that name no queue.
+struct Offline<'a>(&'a [Value]);
 
 #[async_trait]
-impl Cluster for Offline {
+impl Cluster for Offline<'_> {
     fn now(&self) -> Timestamp {
         NOW.parse().unwrap()
     }
     async fn get(&self, object: &ObjectRef) -> Result<Box<RawValue>, ApiError> {
-        panic!("{object} is read live")
+        let is_unqueued = |found: &&Value| found["metadata"]["labels"][QUEUE_NAME].is_null();
+        let mut unqueued = self.0.iter().filter(is_unqueued);
+        match unqueued.find(|found| ObjectRef::of_json(found).as_ref() == Some(object)) {
+            Some(found) => Ok(serde_json::value::to_raw_value(found).unwrap()),
+            None => panic!("{object} is read live"),
+        }
     }
     async fn list(&self, gvk: &Gvk, _: &str, _: &Selector) -> Result<Vec<Box<RawValue>>, ApiError> {
         panic!("{gvk} is listed live")
@@ -59,15 +65,22 @@ fn decide(reconciler: &impl Reconciler, key: &Key, objects: &[Value]) -> Vec<Str
             }
         }
     }
-    let reader = driver.reader(&Offline);
+    let cluster = Offline(objects);
+    let reader = driver.reader(&cluster);
     let seen = reconciler
         .observe(key, &reader)
         .now_or_never()
         .unwrap()
         .unwrap();
-    let plan = match reconciler.decide(&seen, Offline.now()) {
+    let plan = match reconciler.decide(&seen, cluster.now()) {
         Ok(plan) => plan,
-        Err(error) => return vec![format!("refuse {:?}", error.warning())],
+        Err(error) => {
+            let wake = error.wake_at().map(|time| format!("wake {time}"));
+            return [format!("refuse {:?}", error.warning())]
+                .into_iter()
+                .chain(wake)
+                .collect();
+        }
     };
     let describe = |write: &Write| {
         format!(

@@ -6,22 +6,33 @@ use k8s_openapi::api::core::v1::Pod;
 use serde::Deserialize;
 use serde_json::Value;
 use workload_core::kinds::PodPhase;
-use workload_core::kueue::{Workload, keys};
-use workload_core::object::{ApiResource, MetaExt};
+use workload_core::kueue::composable::CachedWorkload;
+use workload_core::kueue::{KueueVersion, Workload};
+use workload_core::object::{ApiResource, Gvk};
 use workload_core::reconcile::{Index, Observed, Pinned, ReadError, Reader, Selector, Watch};
 use workload_core::resources::{PodRequests, RequestsError, ResourceList};
 
 use super::ObserveError;
 use crate::labels::{self, Labels};
 
-pub(crate) const BY_JOB: Index<Workload> = Index::new("kaiwo/job-uid", |workload| {
-    Vec::from_iter(workload.metadata.label(keys::JOB_UID).map(str::to_owned))
+pub(crate) const BY_JOB: Index<CachedWorkload> = Index::new("kaiwo/job-uid", |workload| {
+    Vec::from_iter(
+        workload
+            .job_uid()
+            .filter(|_| workload.is_whole())
+            .map(str::to_owned),
+    )
 });
 pub(crate) const BY_RUN: Index<WorkloadPod> =
     Index::new("kaiwo/run-id", |pod| vec![pod.run_id.clone()]);
 
-pub(crate) fn workloads() -> Watch<Workload> {
-    Watch::of().optional()
+/// Kueue's Workloads, of which those are cached whole that may be for a job of one of these kinds.
+pub(crate) fn workloads(kinds: Vec<Gvk>) -> Watch<CachedWorkload> {
+    let wanted = move |workload: &CachedWorkload| match workload.controller_uid() {
+        Some(_) => kinds.iter().any(|kind| workload.is_controlled_by_a(kind)),
+        None => workload.job_uid().is_some(),
+    };
+    CachedWorkload::watch(KueueVersion::V1Beta2, wanted).optional()
 }
 
 pub(crate) fn pods() -> Watch<WorkloadPod> {
@@ -79,11 +90,27 @@ impl TryFrom<PodFields> for WorkloadPod {
     }
 }
 
+/// The Workloads of a child or a pod.
+pub(crate) fn workloads_of(
+    cluster: &Reader<'_>,
+    job: &Pinned,
+) -> Result<Vec<Arc<Observed<Workload>>>, ReadError> {
+    let found = cluster.lookup(
+        &workloads(Vec::new()),
+        &BY_JOB,
+        &job.object.namespace,
+        &job.uid,
+    )?;
+    (found.iter())
+        .filter_map(|workload| CachedWorkload::whole(workload).transpose())
+        .collect()
+}
+
 pub(super) fn workload_of(
     cluster: &Reader<'_>,
     job: &Pinned,
 ) -> Result<Option<Arc<Observed<Workload>>>, ObserveError> {
-    let mut found = cluster.lookup(&workloads(), &BY_JOB, &job.object.namespace, &job.uid)?;
+    let mut found = workloads_of(cluster, job)?;
     if found.len() > 1 {
         return Err(ObserveError::SeveralWorkloads(job.object.clone()));
     }

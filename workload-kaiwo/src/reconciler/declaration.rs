@@ -1,8 +1,10 @@
 //! Which workloads an event concerns, and the permissions that the reconciler needs.
 
+use k8s_openapi::api::core::v1::Pod;
 use kube_core::Resource;
-use workload_core::kueue::{LocalQueue, Workload};
-use workload_core::object::{ApiResource, MetaExt};
+use workload_core::kueue::LocalQueue;
+use workload_core::kueue::composable::CachedWorkload;
+use workload_core::object::{ApiResource, Gvk, MetaExt};
 use workload_core::reconcile::{
     Cache, Change, Declaration, Index, Key, Observed, Permission, Verb, View,
 };
@@ -46,7 +48,7 @@ pub(super) fn declare<W: Resource<DynamicType = ()> + View>(owned: &OwnedKinds) 
             },
         );
     }
-    let declaration = watch_admission::<W>(watch_cluster::<W>(declaration));
+    let declaration = watch_admission::<W>(watch_cluster::<W>(declaration), owned);
     permissions(owned).fold(declaration, Declaration::permit)
 }
 
@@ -75,7 +77,12 @@ fn watch_cluster<W: Resource<DynamicType = ()> + View>(declaration: Declaration)
         })
 }
 
-fn watch_admission<W: Resource<DynamicType = ()> + View>(declaration: Declaration) -> Declaration {
+fn watch_admission<W: Resource<DynamicType = ()> + View>(
+    declaration: Declaration,
+    owned: &OwnedKinds,
+) -> Declaration {
+    let children = owned.children.iter().map(|child| child.gvk().clone());
+    let workloads = admission::workloads(children.chain([Gvk::of::<Pod>()]).collect());
     declaration
         .index(&admission::pods(), &admission::BY_RUN)
         .watch_changes(&admission::pods(), |change, _| {
@@ -83,11 +90,11 @@ fn watch_admission<W: Resource<DynamicType = ()> + View>(declaration: Declaratio
             pods.map(|pod| Key::new(pod.namespace(), &pod.workload))
                 .collect()
         })
-        .index(&admission::workloads(), &admission::BY_JOB)
-        .watch_changes(&admission::workloads(), |change, cache| {
+        .index(&workloads, &admission::BY_JOB)
+        .watch_changes(&workloads, |change, cache| {
             let owners = change
                 .both()
-                .flat_map(|workload| owners_of(workload, cache));
+                .filter_map(|workload| owner_of(workload, cache));
             let find = |key: &Key| cache.get(&own::<W>(), key.namespace(), key.name());
             owners
                 .filter(|key| matches!(find(key), Ok(Some(_))))
@@ -95,19 +102,14 @@ fn watch_admission<W: Resource<DynamicType = ()> + View>(declaration: Declaratio
         })
 }
 
-/// A Kueue Workload is owned by a pod, or by a child, which has its workload's name.
-fn owners_of(workload: &Observed<Workload>, cache: &Cache) -> Vec<Key> {
-    let namespace = workload.namespace();
-    let keys = workload.metadata.owners().iter().filter_map(|owner| {
-        if owner.kind != "Pod" {
-            return Some(Key::new(namespace, &owner.name));
-        }
-        let pod = cache
-            .get(&admission::pods(), namespace, &owner.name)
-            .ok()??;
-        Some(Key::new(namespace, &pod.workload))
-    });
-    keys.collect()
+/// A Kueue Workload is controlled by a pod, or by a child, which has its workload's name.
+fn owner_of(workload: &Observed<CachedWorkload>, cache: &Cache) -> Option<Key> {
+    let (namespace, job) = (workload.namespace(), workload.job_name()?);
+    if !workload.is_controlled_by_a(&Gvk::of::<Pod>()) {
+        return Some(Key::new(namespace, job));
+    }
+    let pod = cache.get(&admission::pods(), namespace, job).ok()??;
+    Some(Key::new(namespace, &pod.workload))
 }
 
 fn permissions(owned: &OwnedKinds) -> impl Iterator<Item = Permission> {

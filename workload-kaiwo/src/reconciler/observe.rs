@@ -252,13 +252,7 @@ impl Observer<'_> {
             for kind in &self.owned.children {
                 let child = cluster.get(&Child::watch(kind), namespace, workload.name())?;
                 if let Some(child) = child.filter(|it| it.metadata.is_controlled_by(uid)) {
-                    let (all, by_job) = (admission::workloads(), admission::BY_JOB);
-                    kueue_workloads.extend(cluster.lookup(
-                        &all,
-                        &by_job,
-                        namespace,
-                        child.uid(),
-                    )?);
+                    kueue_workloads.extend(admission::workloads_of(cluster, child.pinned())?);
                 }
             }
         }

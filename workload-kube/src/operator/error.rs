@@ -7,7 +7,7 @@ use workload_core::object::ApiResource;
 use workload_core::path::SchemaMismatch;
 use workload_core::reconcile::ApiError;
 
-/// Why an [`Operator`](super::Operator) did not start. Once it runs, it retries whatever fails.
+/// Why an [`Operator`](super::Operator) did not start, or had to end. It retries whatever else fails.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum OperatorError {
@@ -69,6 +69,15 @@ pub enum OperatorError {
         path: PathBuf,
         /// The cause.
         source: Box<dyn std::error::Error + Send + Sync>,
+    },
+    /// A task of the running operator has panicked.
+    #[error("the operator has shut down, since its {task} died")]
+    #[non_exhaustive]
+    TaskDied {
+        /// What the task was for.
+        task: &'static str,
+        /// How it ended.
+        source: tokio::task::JoinError,
     },
     /// rustls has no crypto provider.
     #[error(

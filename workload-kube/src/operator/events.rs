@@ -8,10 +8,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 use workload_core::object::{ApiResource, ObjectRef};
 use workload_core::reconcile::driver::Cluster;
-use workload_core::reconcile::{ApiErrorKind, Event, EventType, Pinned, Write};
+use workload_core::reconcile::{ApiError, ApiErrorKind, Event, EventType, Pinned, Write};
 
 pub(super) const EVENTS: ApiResource = ApiResource::from_static("v1", "Event", "events");
 
@@ -21,6 +21,10 @@ const QUEUE_LENGTH: usize = 1024;
 const REMEMBERED: usize = 1024;
 /// Repeats are counted at once and written this much later, so a hot loop costs few writes.
 const REPEAT_DELAY: Duration = Duration::from_secs(5);
+/// Events are sent one by one, and a namespace's own webhook may hang on them. One whose Event has
+/// taken this long gets none for a while, so that it cannot hold up the others.
+const PATIENCE: Duration = Duration::from_secs(5);
+const MUTED_FOR: Duration = Duration::from_mins(1);
 /// The limits of `events.k8s.io`, in bytes.
 const MESSAGE_LIMIT: usize = 1024;
 const REASON_LIMIT: usize = 128;
@@ -60,7 +64,10 @@ pub(super) async fn publish(
     mut finish: oneshot::Receiver<()>,
 ) {
     let mut log = Log {
-        cluster: &cluster,
+        sender: Sender {
+            cluster: &cluster,
+            muted: HashMap::new(),
+        },
         hasher: RandomState::new(),
         series: HashMap::new(),
         flush_at: None,
@@ -78,8 +85,34 @@ pub(super) async fn publish(
     }
 }
 
-struct Log<'a> {
+struct Sender<'a> {
     cluster: &'a dyn Cluster,
+    /// Namespaces, and since when.
+    muted: HashMap<String, Instant>,
+}
+
+impl Sender<'_> {
+    /// `None` if the Event is dropped.
+    async fn send(&mut self, write: &Write) -> Option<Result<String, ApiError>> {
+        let namespace = write.object().namespace;
+        self.muted.retain(|_, since| since.elapsed() < MUTED_FOR);
+        if self.muted.contains_key(&namespace) {
+            return None;
+        }
+        let answer = timeout(PATIENCE, self.cluster.write(write)).await.ok();
+        if answer.is_none() {
+            tracing::warn!(
+                namespace,
+                "an Event got no answer, so the namespace gets none for a minute"
+            );
+            self.muted.insert(namespace, Instant::now());
+        }
+        answer
+    }
+}
+
+struct Log<'a> {
+    sender: Sender<'a>,
     hasher: RandomState,
     /// By a hash of what makes two Events the same, which saves keeping their text.
     series: HashMap<u64, Series>,
@@ -110,7 +143,7 @@ impl Log<'_> {
             self.flush().await;
             self.series.clear();
         }
-        if let Some(stored) = create(self.cluster, &report, 1).await {
+        if let Some(stored) = create(&mut self.sender, &report, 1).await {
             let series = Series {
                 stored,
                 count: 1,
@@ -126,26 +159,23 @@ impl Log<'_> {
             let Some(report) = series.unsent.take() else {
                 continue;
             };
-            let patch = json!({"count": series.count, "lastTimestamp": Time(self.cluster.now())});
-            match self
-                .cluster
-                .write(&Write::patch(&series.stored, patch))
-                .await
-            {
-                Ok(_) => {}
+            let patch =
+                json!({"count": series.count, "lastTimestamp": Time(self.sender.cluster.now())});
+            match self.sender.send(&Write::patch(&series.stored, patch)).await {
+                None | Some(Ok(_)) => {}
                 // The API server expires Events, after an hour by default.
-                Err(error) if error.kind == ApiErrorKind::NotFound => {
-                    if let Some(stored) = create(self.cluster, &report, series.count).await {
+                Some(Err(error)) if error.kind == ApiErrorKind::NotFound => {
+                    if let Some(stored) = create(&mut self.sender, &report, series.count).await {
                         series.stored = stored;
                     }
                 }
-                Err(error) => tracing::warn!(%error, "cannot count an Event's repeats"),
+                Some(Err(error)) => tracing::warn!(%error, "cannot count an Event's repeats"),
             }
         }
     }
 }
 
-async fn create(cluster: &dyn Cluster, report: &Report, count: u32) -> Option<Pinned> {
+async fn create(sender: &mut Sender<'_>, report: &Report, count: u32) -> Option<Pinned> {
     #[derive(Deserialize)]
     struct Reply {
         metadata: Identity,
@@ -155,8 +185,8 @@ async fn create(cluster: &dyn Cluster, report: &Report, count: u32) -> Option<Pi
         uid: String,
     }
 
-    let write = Write::create(object(report, count, &Time(cluster.now())));
-    let reply = cluster.write(&write).await;
+    let write = Write::create(object(report, count, &Time(sender.cluster.now())));
+    let reply = sender.send(&write).await?;
     let reply = reply.inspect_err(|error| match error.kind {
         // Routine in a namespace that is being deleted. The permission was checked at the start.
         ApiErrorKind::Forbidden | ApiErrorKind::NotFound => {

@@ -1,7 +1,7 @@
 use workload_core::kueue::{KueueVersion, Workload};
 
 use super::OperatorError;
-use super::cluster::{DEFAULT_TIMEOUT, call_within};
+use super::cluster::{DEFAULT_TIMEOUT, call_within, retry};
 use crate::discovery::Discovery;
 
 /// The newest version of Kueue's API in which the cluster serves Workloads; `None` if it serves
@@ -24,7 +24,7 @@ use crate::discovery::Discovery;
 pub async fn served_kueue_version(
     client: &kube::Client,
 ) -> Result<Option<KueueVersion>, OperatorError> {
-    let discovery = Discovery::new(client.clone());
+    let discovery = Discovery::new(retry::client(client));
     for version in [KueueVersion::V1Beta2, KueueVersion::V1Beta1] {
         let workloads = version.resource::<Workload>();
         let served = call_within(DEFAULT_TIMEOUT, discovery.resolve(workloads.gvk()));

@@ -26,8 +26,9 @@ impl Operator {
     ///
     /// # Errors
     ///
-    /// Only at the start: if a CRD or a permission is missing, the cluster is too old or cannot be
-    /// reached, or a server cannot be set up. Later failures are logged and retried.
+    /// At the start, if a CRD or a permission is missing, the cluster is too old or cannot be
+    /// reached, or a server cannot be set up. Later failures are logged and retried, except that
+    /// the operator shuts down if one of its own tasks dies.
     pub async fn run(
         mut self,
         client: kube::Client,
@@ -49,8 +50,9 @@ impl Operator {
 
         let (recorder, reports) = events::channel();
         let cluster = ApiServer::new(client, self.request_timeout, recorder);
+        let patient = cluster.retrying();
         tokio::select! {
-            checked = preflight::check(&self, &cluster) => checked?,
+            checked = preflight::check(&self, &patient) => checked?,
             () = &mut shutdown => return Ok(()),
         }
 
@@ -73,6 +75,7 @@ impl Operator {
         }
         tokio::select! {
             () = shared.synced() => {}
+            error = death("watch", &mut watches, &shared) => return Err(error),
             () = &mut shutdown => return Ok(()),
         }
 
@@ -91,7 +94,12 @@ impl Operator {
 
         let ready = shared.health.while_ready();
         tracing::info!("the operator is ready");
-        shutdown.await;
+        let ended = tokio::select! {
+            () = shutdown => Ok(()),
+            error = death("watch", &mut watches, &shared) => Err(error),
+            error = death("workers", &mut work, &shared) => Err(error),
+            error = death("sender of Events", &mut events, &shared) => Err(error),
+        };
         drop(ready);
 
         tracing::info!("shutting down");
@@ -106,8 +114,20 @@ impl Operator {
         // Last, because the passes' own writes go through the webhooks.
         #[cfg(feature = "server")]
         servers.close().await;
-        Ok(())
+        ended
     }
+}
+
+/// Waits for one of `tasks` to panic. Without it the operator would look well and do nothing.
+async fn death(task: &'static str, tasks: &mut JoinSet<()>, shared: &Shared) -> OperatorError {
+    while let Some(ended) = tasks.join_next().await {
+        if let Err(source) = ended {
+            tracing::error!(task, error = %source, "a task has died");
+            shared.health.fail();
+            return OperatorError::TaskDied { task, source };
+        }
+    }
+    std::future::pending().await
 }
 
 async fn reconcile(shared: Arc<Shared>, election: Option<LeaderElection>) {

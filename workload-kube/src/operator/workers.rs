@@ -1,6 +1,6 @@
 //! Runs the passes of each reconciler as they fall due.
 
-use std::panic::AssertUnwindSafe;
+use std::panic::{AssertUnwindSafe, resume_unwind};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,10 +9,11 @@ use futures_util::future::join_all;
 use futures_util::{FutureExt, StreamExt, stream};
 use kube::runtime::scheduler::{ScheduleRequest, scheduler};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
-use tokio::task::JoinSet;
+use tokio::task::{JoinError, JoinSet};
 use tokio::time::Instant;
 use tracing::Instrument;
-use workload_core::reconcile::driver::{Outcome, PassError, Task};
+use workload_core::reconcile::Key;
+use workload_core::reconcile::driver::{Outcome, Pass, PassError, Task};
 
 use super::cluster::ApiServer;
 use super::metrics::{Ending, Measurement};
@@ -48,16 +49,27 @@ async fn drain(
 ) {
     let mut due = pin!(scheduler(stream::poll_fn(|cx| requests.poll_recv(cx))));
     let mut stopping = pin!(shared.stopping());
-    let (mut queue, mut passes) = (WorkQueue::default(), JoinSet::new());
+    let mut queue = match shared.namespace {
+        // There is nobody to leave workers to.
+        Some(_) => WorkQueue::new(shared.concurrency, |_| ""),
+        None => WorkQueue::new(shared.concurrency, |task: &Task| task.key().namespace()),
+    };
+    let mut passes = JoinSet::<Passed>::new();
     let measure = |measurement| shared.meter.record(name, measurement);
     measure(Measurement::Workers(shared.concurrency));
     loop {
         tokio::select! {
             biased;
             () = &mut stopping => break,
-            Some(Ok((task, again_in))) = passes.join_next() => {
+            Some(passed) = passes.join_next() => {
+                let Passed { task, again_in, has_failed } = match passed.map_err(JoinError::try_into_panic) {
+                    Ok(passed) => passed,
+                    // Not a reconciler's, which is caught. Its key would never run again.
+                    Err(Ok(panic)) => resume_unwind(panic),
+                    Err(Err(_cancelled)) => break,
+                };
                 // A pass that is already queued will give a newer answer.
-                if let (false, Some(delay)) = (queue.finish(&task), again_in) {
+                if let (false, Some(delay)) = (queue.finish(&task, has_failed), again_in) {
                     shared.inboxes.add([(task, delay)]);
                 }
             }
@@ -67,9 +79,7 @@ async fn drain(
                 }
             }
         }
-        while passes.len() < shared.concurrency
-            && let Some(task) = queue.start()
-        {
+        while let Some(task) = queue.start() {
             passes.spawn(pass(shared.clone(), cluster.clone(), task));
         }
         measure(Measurement::Load {
@@ -80,11 +90,14 @@ async fn drain(
     while passes.join_next().await.is_some() {}
 }
 
-async fn pass(
-    shared: Arc<Shared>,
-    cluster: Arc<ApiServer>,
+struct Passed {
     task: Task,
-) -> (Task, Option<Duration>) {
+    again_in: Option<Duration>,
+    /// Whether its next pass is a retry.
+    has_failed: bool,
+}
+
+async fn pass(shared: Arc<Shared>, cluster: Arc<ApiServer>, task: Task) -> Passed {
     if let Some(term) = &cluster.term {
         term.renewed_in_time().await;
     }
@@ -95,13 +108,26 @@ async fn pass(
     let attempt = AssertUnwindSafe(shared.driver.reconcile(&task, &*cluster))
         .catch_unwind()
         .instrument(tracing::debug_span!("reconcile", controller, %key));
-    let Ok(pass) = attempt.await else {
-        tracing::error!(controller, %key, "the reconciler panicked");
-        let panicked = Measurement::Pass(Ending::Panic, started.elapsed());
-        shared.meter.record(controller, panicked);
-        return (task, Some(RETRY_AFTER_PANIC));
+    let (ending, again_in) = match attempt.await {
+        Ok(pass) => (ending_of(&pass, controller, key), pass.again_in),
+        Err(_) => {
+            tracing::error!(controller, %key, "the reconciler panicked");
+            (Some(Ending::Panic), Some(RETRY_AFTER_PANIC))
+        }
     };
-    let ending = match &pass.outcome {
+    if let Some(ending) = ending {
+        (shared.meter).record(controller, Measurement::Pass(ending, started.elapsed()));
+    }
+    Passed {
+        task,
+        again_in,
+        has_failed: matches!(ending, Some(Ending::Error | Ending::Panic)),
+    }
+}
+
+/// Logs a failure. `None` for a pass that did not run.
+fn ending_of(pass: &Pass, controller: &str, key: &Key) -> Option<Ending> {
+    Some(match &pass.outcome {
         Outcome::Done if pass.again_in.is_some() => Ending::RequeueAfter,
         Outcome::Done => Ending::Success,
         Outcome::Failed(error) if error.is_stale() => {
@@ -115,9 +141,6 @@ async fn pass(
                 _ => Ending::Error,
             }
         }
-        _ => return (task, pass.again_in),
-    };
-    let measurement = Measurement::Pass(ending, started.elapsed());
-    shared.meter.record(controller, measurement);
-    (task, pass.again_in)
+        _ => return None,
+    })
 }

@@ -4,6 +4,7 @@
 mod election;
 mod example;
 mod manifests;
+mod outages;
 mod passes;
 mod probes;
 mod reads;

@@ -6,12 +6,12 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tokio::time::sleep;
 use workload_benches::operator::{Deployment, Replica};
+use workload_benches::usage::{Process, Usage, server_cpu_seconds};
 use workload_testkit::kueue::{Flavor, Integration, Kueue, Queue};
 use workload_testkit::{ControlPlane, eventually, free_address};
 
 use crate::load::{Load, QUEUE};
 use crate::traffic::{self, Timing};
-use crate::usage::{Process, Usage};
 
 /// A cluster has settled when it has seen no write for this long.
 const QUIET: Duration = Duration::from_secs(2);
@@ -32,6 +32,8 @@ pub(crate) struct Run {
     pub(crate) kueue: Cost,
     /// Nothing where Kueue ran alone.
     pub(crate) operator: Cost,
+    /// The CPU time of the API server and etcd.
+    pub(crate) server_seconds: f64,
     /// What a bare client takes to ungate the load, if that is one group.
     pub(crate) by_hand: Option<Duration>,
 }
@@ -101,10 +103,10 @@ async fn measure(kueue: &Kueue, operator: Option<Process>, load: Load) -> Result
         ])
     };
     settle(plane).await?;
-    let before = read()?;
+    let (before, server_before) = (read()?, server_cpu_seconds(plane)?);
     let timing = traffic::run(&plane.client()?, namespace.name(), load).await?;
     settle(plane).await?;
-    let settled = read()?;
+    let (settled, server_after) = (read()?, server_cpu_seconds(plane)?);
     sleep(AFTERMATH).await;
     let later = read()?;
 
@@ -116,6 +118,7 @@ async fn measure(kueue: &Kueue, operator: Option<Process>, load: Load) -> Result
         timing,
         kueue,
         operator,
+        server_seconds: server_after - server_before,
         by_hand: None,
     })
 }

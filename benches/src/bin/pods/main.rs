@@ -4,7 +4,6 @@ mod contender;
 mod load;
 mod report;
 mod traffic;
-mod usage;
 
 use std::path::PathBuf;
 

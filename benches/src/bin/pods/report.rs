@@ -1,6 +1,8 @@
 //! The figures and the verdicts, as Markdown.
 
-use crate::contender::{Cost, Run};
+use workload_benches::usage::Usage;
+
+use crate::contender::Run;
 use crate::load::Load;
 
 const SMALL_GROUPS: Load = Load {
@@ -25,8 +27,8 @@ pub(crate) struct Comparison {
 
 pub(crate) fn markdown(comparisons: &[Comparison]) -> String {
     let mut lines = vec![
-        "| Load | Process | CPU s | Peak MB | Writes per pod | Wall s |".to_owned(),
-        "|---|---|--:|--:|--:|--:|".to_owned(),
+        "| Load | Integration | CPU s: Kueue + operator + servers | In all | Peak MB: Kueue + operator | In all | Writes per pod | Wall s |".to_owned(),
+        "|---|---|--:|--:|--:|--:|--:|--:|".to_owned(),
     ];
     lines.extend(comparisons.iter().flat_map(Comparison::figures));
     lines.push("\n| Target | Load | Measured | At most | Verdict |".to_owned());
@@ -53,25 +55,27 @@ impl Comparison {
     }
 
     fn figures(&self) -> impl Iterator<Item = String> {
-        let row = |process: &str, runs: &[Run], cost: fn(&Run) -> Cost| {
+        let row = |arrangement: &str, runs: &[Run]| {
+            let both = |figure: fn(&Usage) -> f64, run: &Run| {
+                figure(&run.kueue.usage) + figure(&run.operator.usage)
+            };
             format!(
-                "| {} | {process} | {:.2} | {:.1} | {:.3} | {:.1} |",
+                "| {} | {arrangement} | {:.2} + {:.2} + {:.2} | {:.2} | {:.0} + {:.0} | {:.0} | {:.3} | {:.1} |",
                 self.load,
-                median(runs, |run| cost(run).usage.cpu_seconds),
-                median(runs, |run| cost(run).usage.peak_megabytes),
-                self.per_pod(median(runs, |run| cost(run).usage.writes)),
+                median(runs, |run| run.kueue.usage.cpu_seconds),
+                median(runs, |run| run.operator.usage.cpu_seconds),
+                median(runs, |run| run.server_seconds),
+                median(runs, |run| both(|usage| usage.cpu_seconds, run)
+                    + run.server_seconds),
+                median(runs, |run| run.kueue.usage.peak_megabytes),
+                median(runs, |run| run.operator.usage.peak_megabytes),
+                median(runs, |run| both(|usage| usage.peak_megabytes, run)),
+                self.per_pod(median(runs, |run| both(|usage| usage.writes, run))),
                 median(runs, |run| run.timing.whole.as_secs_f64()),
             )
         };
-        [
-            row("(a) Kueue with its pod integration", &self.kueue, |run| {
-                run.kueue
-            }),
-            row("(b) Kueue without", &self.ours, |run| run.kueue),
-            row("(b) operator", &self.ours, |run| run.operator),
-        ]
-        .into_iter()
-        .skip(self.kueue.is_empty().into())
+        let rows = [row("(a) Kueue's", &self.kueue), row("(b) Ours", &self.ours)];
+        rows.into_iter().skip(self.kueue.is_empty().into())
     }
 
     fn targets(&self) -> Vec<String> {
@@ -89,10 +93,21 @@ impl Comparison {
         let mut rows = Vec::new();
         if !self.kueue.is_empty() {
             let cpu = self.operator_cpu() / integration_cpu;
-            rows.push(row("CPU against Kueue's integration", cpu, 0.2));
-            rows.push(row("Peak memory against Kueue's", memory, 0.25));
+            let limit = if self.load == SMALL_GROUPS { 0.15 } else { 0.2 };
+            rows.push(row(
+                "The operator's CPU against Kueue's integration",
+                cpu,
+                limit,
+            ));
+            rows.push(row(
+                "The operator's peak memory against Kueue's",
+                memory,
+                0.25,
+            ));
         }
-        rows.push(row("Writes per pod", writes, 1.1));
+        // `PodsReady` may add two for each group.
+        let allowed = 1.1 + 2.0 / f64::from(self.load.size);
+        rows.push(row("The operator's writes per pod", writes, allowed));
         rows.push(row("Writes once settled", unsettled, 0.0));
         if self.ours.iter().all(|run| run.by_hand.is_some()) {
             let ours = median(&self.ours, |run| run.timing.after_admission.as_secs_f64());
@@ -114,7 +129,7 @@ fn verdict(target: &str, load: Load, measured: f64, limit: f64) -> String {
     } else {
         "**missed**"
     };
-    format!("| {target} | {load} | {measured:.3} | {limit} | {verdict} |")
+    format!("| {target} | {load} | {measured:.3} | {limit:.3} | {verdict} |")
 }
 
 fn median(runs: &[Run], figure: impl Fn(&Run) -> f64) -> f64 {

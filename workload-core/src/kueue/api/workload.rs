@@ -4,8 +4,8 @@ use serde_json::{Map, Value, json};
 
 use super::{KueueVersion, WorkloadStatus};
 use crate::kueue::PodSet;
-use crate::kueue::keys::condition;
-use crate::object::{Condition, lean_metadata, null_as_default};
+use crate::kueue::keys::{self, condition};
+use crate::object::{Condition, MetaExt, lean_metadata, null_as_default};
 
 /// What Kueue queues: the pods that one job needs. Fields unknown to this type are kept, except
 /// for `metadata.managedFields`.
@@ -97,6 +97,11 @@ impl Workload {
     /// A finished Workload keeps its `QuotaReserved` condition, but is charged nothing.
     pub(in crate::kueue) fn holds_quota(&self) -> bool {
         self.is_reserved() && !self.is_finished()
+    }
+
+    /// Whether it had a job, and has been cut loose from it.
+    pub(in crate::kueue) fn is_orphan(&self) -> bool {
+        self.metadata.owners().is_empty() && self.metadata.label(keys::JOB_UID).is_some()
     }
 
     /// The condition that says that pods are missing, and why.

@@ -1,9 +1,13 @@
+use async_trait::async_trait;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+
 use super::{ComposableJob, SeenWorkload, Workloads};
-use crate::kueue::JobError;
+use crate::kueue::{JobError, Options};
 use crate::object::ApiResource;
-use crate::reconcile::{Cache, Declaration, Key, Pinned, ReadError};
+use crate::reconcile::{Cache, Declaration, Key, Pinned, ReadError, Reader};
 
 /// Finds the job behind a key.
+#[async_trait]
 #[doc(hidden)]
 pub trait Integration: Send + Sync + 'static {
     /// What a key stands for.
@@ -13,7 +17,12 @@ pub trait Integration: Send + Sync + 'static {
     fn resource(&self) -> &ApiResource;
 
     /// Adds the watches and permissions for the job's own objects, and maps Workload events to keys.
-    fn declare(&self, declaration: Declaration, workloads: &Workloads) -> Declaration;
+    fn declare(
+        &self,
+        declaration: Declaration,
+        workloads: &Workloads,
+        options: &Options,
+    ) -> Declaration;
 
     /// Reads the job and the Workloads that may be its own.
     ///
@@ -26,6 +35,16 @@ pub trait Integration: Send + Sync + 'static {
         cache: &Cache,
         workloads: &Workloads,
     ) -> Result<Loaded<Self::Job>, ReadError>;
+
+    /// The same, for a job that [`load`](Self::load) found only a stub of.
+    async fn load_whole(
+        &self,
+        key: &Key,
+        cluster: &Reader<'_>,
+        workloads: &Workloads,
+    ) -> Result<Loaded<Self::Job>, ReadError> {
+        self.load(key, cluster, workloads)
+    }
 }
 
 /// What an [`Integration`] found.
@@ -35,6 +54,13 @@ pub trait Integration: Send + Sync + 'static {
 pub enum Loaded<J> {
     /// Nothing that concerns Kueue.
     Ignored,
+    /// The stub of a job that names no queue, but has Workloads.
+    Dequeued,
+    /// The stub of a job that names no queue, and runs. An owner of it may be queued.
+    Child {
+        /// Its controller.
+        controller: OwnerReference,
+    },
     /// A job that cannot be read. The user is told, and nothing else is done.
     Malformed {
         /// The object to blame.

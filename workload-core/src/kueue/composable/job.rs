@@ -1,8 +1,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::outcome::{Completion, StopReason};
-use super::workloads::is_orphan;
 use super::{JobContext, SeenWorkload, writes};
 use crate::kueue::podset::equivalence;
 use crate::kueue::{JobError, PodSet, PodSetInfo, ReclaimablePods, Workload, keys};
@@ -79,7 +78,7 @@ impl Matching {
                 matching.matched = Some(workload.clone());
             } else if is_controlled || workload.metadata.label(keys::JOB_UID) == Some(uid) {
                 matching.surplus.push(workload.clone());
-            } else if is_orphan(workload) {
+            } else if workload.is_orphan() {
                 matching
                     .upkeep
                     .extend(writes::abandon(workload, context.now()));
@@ -230,6 +229,13 @@ pub trait ComposableJob: Clone + Send + Sync {
     /// The pods that are done for good.
     fn reclaimable_pods(&self) -> Vec<ReclaimablePods> {
         Vec::new()
+    }
+
+    /// For how long a pod that is done may go unreported to `workload`, and since when one has been.
+    #[doc(hidden)]
+    fn reclaim_batch(&self, workload: &Workload) -> Option<(SignedDuration, Timestamp)> {
+        let _ = workload;
+        None
     }
 
     /// The PriorityClass of its pods, where that is not the first that a template names.

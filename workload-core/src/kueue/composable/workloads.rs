@@ -1,93 +1,117 @@
 //! Finding the Workloads of a job in the cache.
 
-use std::sync::Arc;
+use k8s_openapi::api::core::v1::Pod;
 
-use crate::kueue::{KueueVersion, Workload, WorkloadName, keys};
-use crate::object::{Gvk, MetaExt};
-use crate::reconcile::{Cache, Declaration, Index, Observed, ReadError, Watch};
+use super::cached::{CachedWorkload, SeenWorkload, State};
+use crate::kueue::KueueVersion;
+use crate::object::{Gvk, ObjectRef};
+use crate::reconcile::{Cache, Declaration, Index, Key, Observed, Pinned, ReadError, Watch};
 
-/// A cached Workload.
-#[doc(hidden)]
-pub type SeenWorkload = Arc<Observed<Workload>>;
-
-/// The cached Workloads, in the version of Kueue's API that is in use.
+/// The cached Workloads: whole if they may belong to a job of one kind, and otherwise as stubs.
 #[derive(Clone, Debug)]
 #[doc(hidden)]
-pub struct Workloads(Watch<Workload>);
+pub struct Workloads {
+    watch: Watch<CachedWorkload>,
+    kind: Gvk,
+}
 
-const BY_JOB: Index<Workload> = Index::new("job-name", |workload| {
-    job_name(workload).map(str::to_owned).into_iter().collect()
+/// What has a Workload's name.
+pub(in crate::kueue) enum Named {
+    Nothing,
+    /// The Workload of a job of another kind.
+    Foreign,
+    Whole(SeenWorkload),
+}
+
+const BY_JOB: Index<CachedWorkload> = Index::new("job-name", |workload| {
+    Vec::from_iter(workload.job_name().map(str::to_owned))
 });
 
+/// One that has no controller may be prebuilt for a job, or cut loose from it.
+fn may_be_for(workload: &CachedWorkload, kind: &Gvk) -> bool {
+    if workload.is_of_pods {
+        *kind == Gvk::of::<Pod>()
+    } else {
+        workload.controller_uid().is_none() || workload.is_controlled_by_a(kind)
+    }
+}
+
 impl Workloads {
-    /// The Workloads of this version.
-    pub fn new(version: KueueVersion) -> Self {
-        Self(Watch::new(version.resource::<Workload>()))
+    pub(in crate::kueue) fn new(version: KueueVersion, kind: &Gvk) -> Self {
+        let own = kind.clone();
+        Self {
+            watch: CachedWorkload::watch(version, move |workload| may_be_for(workload, &own)),
+            kind: kind.clone(),
+        }
     }
 
-    /// The watch, for triggers and for reading by name.
-    pub fn watch(&self) -> &Watch<Workload> {
-        &self.0
+    pub(in crate::kueue) fn watch(&self) -> &Watch<CachedWorkload> {
+        &self.watch
     }
 
-    /// Adds the cache and the index that [`controlled_by`](Self::controlled_by) reads.
-    pub fn declare(&self, declaration: Declaration) -> Declaration {
-        declaration.index(&self.0, &BY_JOB)
+    pub(in crate::kueue) fn declare(&self, declaration: Declaration) -> Declaration {
+        declaration.index(&self.watch, &BY_JOB)
     }
 
-    /// The Workloads of the jobs with this kind and name, whatever their UID. That includes those
-    /// that lost their owner reference when their job was deleted with `--cascade=orphan`.
-    ///
-    /// # Errors
-    ///
-    /// If the index was not declared.
-    pub fn controlled_by(
+    pub(in crate::kueue) fn named(
         &self,
         cache: &Cache,
-        gvk: &Gvk,
         namespace: &str,
         name: &str,
-    ) -> Result<Vec<SeenWorkload>, ReadError> {
-        let mut found = cache.lookup(&self.0, &BY_JOB, namespace, name)?;
-        found.retain(|workload| Self::job_of(workload, gvk).is_some());
-        Ok(found)
-    }
-
-    /// The name of the job that `workload` is or was for, if that is of this kind.
-    pub fn job_of<'a>(workload: &'a Observed<Workload>, gvk: &Gvk) -> Option<&'a str> {
-        let (name, metadata) = (job_name(workload)?, &workload.metadata);
-        let is_of_kind = if let Some(owner) = metadata.controller() {
-            let owner = Gvk::of_owner(owner);
-            (owner.group(), owner.kind()) == (gvk.group(), gvk.kind())
-        } else if let Some(kind) = metadata.annotation(keys::JOB_OWNER_GVK) {
-            kind == owner_gvk(gvk)
-        } else {
-            let uid = metadata.label(keys::JOB_UID)?;
-            WorkloadName::new(gvk, name, uid).to_string() == workload.name()
-        };
-        is_of_kind.then_some(name)
-    }
-}
-
-/// Whether the Workload had a job, and has been cut loose from it.
-pub(super) fn is_orphan(workload: &Workload) -> bool {
-    workload.metadata.owners().is_empty() && workload.metadata.label(keys::JOB_UID).is_some()
-}
-
-/// A kind as [`keys::JOB_OWNER_GVK`] holds it.
-pub(super) fn owner_gvk(gvk: &Gvk) -> String {
-    format!("{}/{}, Kind={}", gvk.group(), gvk.version(), gvk.kind())
-}
-
-fn job_name(workload: &Observed<Workload>) -> Option<&str> {
-    if !is_orphan(workload) {
-        return Some(&workload.metadata.controller()?.name);
-    }
-    workload
-        .metadata
-        .annotation(keys::JOB_OWNER_NAME)
-        .or_else(|| {
-            let (_kind, rest) = workload.name().split_once('-')?;
-            rest.rsplit_once('-').map(|(name, _hash)| name)
+    ) -> Result<Named, ReadError> {
+        Ok(match cache.get(&self.watch, namespace, name)? {
+            None => Named::Nothing,
+            Some(workload) if !may_be_for(&workload, &self.kind) => Named::Foreign,
+            Some(workload) => {
+                CachedWorkload::whole(&workload)?.map_or(Named::Foreign, Named::Whole)
+            }
         })
+    }
+
+    /// The key of the job that `workload` is or was for, if that is of our kind.
+    pub(in crate::kueue) fn job_of(&self, workload: &Observed<CachedWorkload>) -> Option<Key> {
+        let name = CachedWorkload::job_of(workload, &self.kind)?;
+        Some(Key::new(workload.namespace(), name))
+    }
+
+    /// Whether [`of_job`](Self::of_job) would find any.
+    pub(in crate::kueue) fn exist_for(&self, cache: &Cache, job: &Key) -> Result<bool, ReadError> {
+        let found = cache.lookup(&self.watch, &BY_JOB, job.namespace(), job.name())?;
+        Ok(found.iter().any(|workload| self.job_of(workload).is_some()))
+    }
+
+    /// The Workloads of the jobs with this name, whatever their UID. That includes those that lost
+    /// their owner reference when their job was deleted with `--cascade=orphan`.
+    pub(in crate::kueue) fn of_job(
+        &self,
+        cache: &Cache,
+        job: &Key,
+    ) -> Result<Vec<SeenWorkload>, ReadError> {
+        let found = cache.lookup(&self.watch, &BY_JOB, job.namespace(), job.name())?;
+        let own = found
+            .iter()
+            .filter(|workload| self.job_of(workload).is_some());
+        own.filter_map(|workload| CachedWorkload::whole(workload).transpose())
+            .collect()
+    }
+
+    /// The state of the Workload that counts for a job of any kind: its newest unfinished one, or
+    /// else its newest.
+    pub(in crate::kueue) fn state_of(
+        &self,
+        cache: &Cache,
+        job: &Pinned,
+    ) -> Result<Option<State>, ReadError> {
+        let ObjectRef {
+            namespace, name, ..
+        } = &job.object;
+        let found = cache.lookup(&self.watch, &BY_JOB, namespace, name)?;
+        let newest = (found.iter())
+            .filter(|workload| workload.controller_uid() == Some(&job.uid))
+            .max_by_key(|workload| {
+                let is_open = matches!(workload.state, State::Waiting | State::Admitted);
+                (is_open, workload.created_at)
+            });
+        Ok(newest.map(|workload| workload.state))
+    }
 }

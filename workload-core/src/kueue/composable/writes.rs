@@ -4,12 +4,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::workloads::{is_orphan, owner_gvk};
 use crate::kueue::keys::{self, condition};
 use crate::kueue::metadata::{adds_gates, admission_gates};
 use crate::kueue::{ReclaimablePods, Workload, WorkloadSpec, WorkloadStatus};
 use crate::names::NameRule;
-use crate::object::{Condition, Conditions, MetaExt, merge_patch};
+use crate::object::{Condition, Conditions, Gvk, MetaExt, merge_patch};
 use crate::reconcile::{Observed, Ownership, Pinned, Plan, Write};
 
 /// Kueue's scheduler applies under this name too, so what a write leaves out is removed.
@@ -45,6 +44,14 @@ pub(in crate::kueue) fn remove_finalizer(workload: &Observed<Workload>) -> Optio
     held.then(|| Write::patch(workload.pinned(), json!({"metadata": {"finalizers": kept}})))
 }
 
+/// Deletes a Workload that is not needed.
+pub(in crate::kueue) fn discard(
+    workload: &Observed<Workload>,
+) -> impl Iterator<Item = Write> + use<> {
+    let delete = (!workload.is_deleting()).then(|| Write::delete(workload.pinned()));
+    remove_finalizer(workload).into_iter().chain(delete)
+}
+
 pub(in crate::kueue) fn take_control(job: &Pinned, workload: &Observed<Workload>) -> Plan {
     if workload.metadata.is_controlled_by(&job.uid) {
         return Plan::new();
@@ -71,13 +78,18 @@ pub(in crate::kueue) fn take_control(job: &Pinned, workload: &Observed<Workload>
     ))
 }
 
+/// A kind as [`keys::JOB_OWNER_GVK`] holds it.
+fn owner_gvk(gvk: &Gvk) -> String {
+    format!("{}/{}, Kind={}", gvk.group(), gvk.version(), gvk.kind())
+}
+
 /// Lets go of a Workload whose job is gone. One that had a job of its own is finished first, since
 /// the garbage collector never takes an orphan.
 pub(in crate::kueue) fn abandon(
     workload: &Observed<Workload>,
     now: Timestamp,
 ) -> impl Iterator<Item = Write> + use<> {
-    let had_job = workload.metadata.controller().is_some() || is_orphan(workload);
+    let had_job = workload.metadata.controller().is_some() || workload.is_orphan();
     let finish = (had_job && !workload.is_finished() && !workload.is_deleting()).then(|| {
         let status = match workload.eviction().filter(|_| workload.is_reserved()) {
             Some(eviction) => without_quota(workload, eviction, Requeue::Never, now),

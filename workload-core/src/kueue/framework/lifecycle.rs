@@ -1,6 +1,6 @@
 //! The second half of a pass: making a job do what its Workload says.
 
-use super::pass::{Decision, Pass};
+use super::pass::{Decision, Pass, first};
 use crate::kueue::composable::catalog::GrantError;
 use crate::kueue::composable::writes::{self, Requeue};
 use crate::kueue::composable::{ComposableJob, Start};
@@ -41,7 +41,7 @@ impl<J: ComposableJob> Pass<'_, J> {
                 "The Workload is not admitted",
             )
         };
-        match (job.is_suspended(), workload.is_admitted()) {
+        let plan = match (job.is_suspended(), workload.is_admitted()) {
             // A Kueue that does not know admission gates admits a job that has one.
             (true, true) if admission_gates(job.metadata()).is_some() && !self.has_pods() => {
                 Ok(self.wait(workload))
@@ -51,7 +51,9 @@ impl<J: ComposableJob> Pass<'_, J> {
             (true, false) => Ok(not_admitted()?.and(self.wait(workload))),
             (false, true) if !job.is_stopping() => Ok(Plan::new()),
             (false, _) => not_admitted(),
-        }
+        };
+        let batch = self.batching_until(workload).into_iter();
+        first(batch.fold(Plan::new(), Plan::waking_at), plan)
     }
 
     /// The Workload has finished or is being deleted, so nothing may go on running on it.

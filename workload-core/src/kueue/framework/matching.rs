@@ -46,9 +46,10 @@ pub(super) fn decide<J: ComposableJob>(
         Some(workload) => pass.follow_with_priority(&workload),
         None => pass.replace(&surplus),
     };
-    match (first(upkeep, rest)?, left_out) {
-        (plan, Some((object, error))) if plan == Plan::new() => Err(refusal(&object, error)),
-        (plan, _) => Ok(plan),
+    let plan = first(upkeep, rest)?;
+    match left_out {
+        Some((object, error)) => first(plan, Err(refusal(&object, error))),
+        None => Ok(plan),
     }
 }
 

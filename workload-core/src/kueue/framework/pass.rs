@@ -2,7 +2,7 @@
 
 use crate::kueue::composable::{ComposableJob, JobContext, SeenWorkload, Stop, writes};
 use crate::kueue::{JobError, StopReason, Workload};
-use crate::reconcile::{Event, Observed, Pinned, Plan, ReconcileError, Write};
+use crate::reconcile::{Event, Observed, Pinned, Plan, ReconcileError};
 
 pub(super) type Decision = Result<Plan, ReconcileError>;
 
@@ -15,8 +15,11 @@ pub(super) struct Pass<'a, J> {
 pub(super) fn first(plan: Plan, rest: Decision) -> Decision {
     match rest {
         Ok(rest) => Ok(plan.and(rest)),
-        Err(error) if plan.is_empty() => Err(error),
-        Err(_) => Ok(plan),
+        Err(_) if plan.writes().next().is_some() => Ok(plan),
+        Err(error) => Err(plan
+            .wake_at
+            .into_iter()
+            .fold(error, ReconcileError::waking_at)),
     }
 }
 
@@ -56,9 +59,8 @@ impl<J: ComposableJob> Pass<'_, J> {
     pub(super) fn discard(&self, surplus: &[SeenWorkload]) -> Plan {
         let mut plan = Plan::new();
         for workload in surplus {
-            plan.extend(writes::remove_finalizer(workload));
+            plan.extend(writes::discard(workload));
             if !workload.is_deleting() {
-                plan.push(Write::delete(workload.pinned()));
                 plan.push(self.event("DeletedWorkload", "Deleted", workload));
             }
         }

@@ -1,17 +1,19 @@
 use async_trait::async_trait;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::jiff::Timestamp;
 
 use super::snapshot::{JobSnapshot, Parent, Standing};
 use crate::kueue::Options;
 use crate::kueue::composable::catalog::{Catalog, CatalogWatches};
-use crate::kueue::composable::{ComposableJob, Integration, Loaded, SeenWorkload, Workloads};
-use crate::kueue::keys::condition;
+use crate::kueue::composable::{
+    ComposableJob, Integration, Loaded, Named, SeenWorkload, State, Workloads,
+};
 use crate::kueue::metadata::prebuilt_workload;
 use crate::kueue::scope::Scope;
-use crate::object::{Gvk, MetaExt, MetadataOnly, ObjectRef};
+use crate::object::{MetaExt, MetadataOnly};
 use crate::reconcile::{
-    Cache, Declaration, Key, Permission, Pinned, Plan, ReadError, Reader, ReconcileError,
-    Reconciler, Verb,
+    Cache, Declaration, Event, FailedWrite, Key, Permission, Pinned, Plan, ReadError, Reader,
+    ReconcileError, Reconciler, Verb,
 };
 
 /// Keeps each job of one kind in step with its Workload.
@@ -37,7 +39,7 @@ impl<I: Integration> JobReconciler<I> {
     #[doc(alias = "NewGenericReconcilerFactory")]
     pub fn new(integration: I, options: Options) -> Self {
         let (workloads, catalog) = (
-            Workloads::new(options.version),
+            Workloads::new(options.version, integration.resource().gvk()),
             CatalogWatches::new(options.version),
         );
         Self {
@@ -48,17 +50,19 @@ impl<I: Integration> JobReconciler<I> {
         }
     }
 
-    async fn standing(&self, job: &I::Job, cluster: &Reader<'_>) -> Result<Standing, ReadError> {
-        let namespace = &job.pinned().object.namespace;
+    /// Whose quota a job with this metadata runs on, if its owners are of concern or not.
+    async fn standing(
+        &self,
+        namespace: &str,
+        metadata: &ObjectMeta,
+        is_top_level: bool,
+        cluster: &Reader<'_>,
+    ) -> Result<Standing, ReadError> {
         if !self.scope.manages_namespace(namespace, cluster).await? {
             return Ok(Standing::Unmanaged);
         }
-        if !job.is_top_level() {
-            let ancestry = match self
-                .scope
-                .ancestry(job.metadata(), namespace, cluster)
-                .await?
-            {
+        if !is_top_level {
+            let ancestry = match self.scope.ancestry(metadata, namespace, cluster).await? {
                 Ok(ancestry) => ancestry,
                 Err(error) => return Ok(Standing::Unknown(error)),
             };
@@ -68,41 +72,47 @@ impl<I: Integration> JobReconciler<I> {
                 None => {}
             }
         }
-        Ok(if self.scope.options.wants_queueing(job.metadata()) {
+        Ok(if self.scope.options.wants_queueing(metadata) {
             Standing::Queued
         } else {
             Standing::Unqueued
         })
     }
 
-    /// What the Workloads of `ancestor` say of it. The newest unfinished one counts.
     fn parent(&self, ancestor: &Pinned, cache: &Cache) -> Result<Parent, ReadError> {
-        let ObjectRef {
-            gvk,
-            namespace,
-            name,
-        } = &ancestor.object;
-        let workloads = self.workloads.controlled_by(cache, gvk, namespace, name)?;
-        let newest = (workloads.iter())
-            .filter(|workload| workload.metadata.is_controlled_by(&ancestor.uid))
-            .max_by_key(|workload| {
-                (
-                    !workload.is_finished(),
-                    &workload.metadata.creation_timestamp,
-                )
-            });
-        let Some(workload) = newest else {
-            return Ok(Parent::Waiting);
-        };
-        Ok(
-            match workload.status.conditions.holding(condition::FINISHED) {
-                Some(end) if ["Succeeded", "Failed"].contains(&end.reason.as_str()) => {
-                    Parent::Ending
+        Ok(match self.workloads.state_of(cache, ancestor)? {
+            Some(State::Admitted) => Parent::Admitted,
+            Some(State::Completed) => Parent::Ending,
+            Some(State::Waiting | State::Abandoned) | None => Parent::Waiting,
+        })
+    }
+
+    /// Reads a job from the API server if the cache has only a stub, and that does not suffice.
+    async fn load(&self, key: &Key, cluster: &Reader<'_>) -> Result<Loaded<I::Job>, ReadError> {
+        let namespace = key.namespace();
+        match self.integration.load(key, cluster, &self.workloads)? {
+            Loaded::Dequeued => {}
+            Loaded::Child { controller } => {
+                if self.parent(&Pinned::of_owner(&controller, namespace), cluster)?
+                    != Parent::Waiting
+                {
+                    return Ok(Loaded::Ignored);
                 }
-                None if workload.is_admitted() => Parent::Admitted,
-                _ => Parent::Waiting,
-            },
-        )
+                let metadata = ObjectMeta {
+                    owner_references: Some(vec![controller]),
+                    ..ObjectMeta::default()
+                };
+                let standing = self.standing(namespace, &metadata, false, cluster).await?;
+                if !matches!(
+                    standing,
+                    Standing::Child(Parent::Waiting) | Standing::Unknown(_)
+                ) {
+                    return Ok(Loaded::Ignored);
+                }
+            }
+            loaded => return Ok(loaded),
+        }
+        (self.integration.load_whole(key, cluster, &self.workloads)).await
     }
 
     /// Leaves out the Workloads whose job exists after all, and has yet to reach the cache.
@@ -112,8 +122,7 @@ impl<I: Integration> JobReconciler<I> {
     ) -> Result<(), ReadError> {
         for workload in std::mem::take(workloads) {
             if let Some(owner) = workload.metadata.controller() {
-                let address =
-                    ObjectRef::namespaced(Gvk::of_owner(owner), workload.namespace(), &owner.name);
+                let address = Pinned::of_owner(owner, workload.namespace()).object;
                 let live = cluster.get_live::<MetadataOnly>(&address).await?;
                 if live.is_some_and(|job| job.uid() == owner.uid && !job.is_deleting()) {
                     continue;
@@ -147,19 +156,25 @@ impl<I: Integration> Reconciler for JobReconciler<I> {
         let declaration = self
             .catalog
             .declare(self.scope.declare(self.workloads.declare(declaration)));
-        self.integration.declare(declaration, &self.workloads)
+        (self.integration).declare(declaration, &self.workloads, &self.scope.options)
     }
 
     async fn observe(&self, key: &Key, cluster: &Reader<'_>) -> Result<Self::Snapshot, ReadError> {
-        let mut loaded = self.integration.load(key, cluster, &self.workloads)?;
+        let mut loaded = self.load(key, cluster).await?;
         let (mut standing, mut catalog) = (Standing::Unmanaged, Catalog::default());
         match &mut loaded {
             Loaded::Present { job, workloads } => {
-                standing = self.standing(job, cluster).await?;
+                standing = self
+                    .standing(key.namespace(), job.metadata(), job.is_top_level(), cluster)
+                    .await?;
                 catalog = self.catalog.read(cluster)?;
                 if let Some(name) = prebuilt_workload(job.metadata()) {
                     workloads.retain(|workload| workload.name() != name);
-                    workloads.extend(cluster.get(self.workloads.watch(), key.namespace(), name)?);
+                    if let Named::Whole(prebuilt) =
+                        self.workloads.named(cluster, key.namespace(), name)?
+                    {
+                        workloads.push(prebuilt);
+                    }
                 }
             }
             Loaded::Gone {
@@ -174,11 +189,14 @@ impl<I: Integration> Reconciler for JobReconciler<I> {
             loaded,
             standing,
             catalog,
-            failed_write: cluster.failed_write().cloned(),
         })
     }
 
     fn decide(&self, seen: &Self::Snapshot, now: Timestamp) -> Result<Plan, ReconcileError> {
         seen.decide(&self.scope.options, now)
+    }
+
+    fn warning(&self, seen: &Self::Snapshot, failed: &FailedWrite) -> Option<Event> {
+        seen.warning(failed)
     }
 }

@@ -1,5 +1,7 @@
 //! What a Workload learns from its job.
 
+use k8s_openapi::jiff::Timestamp;
+
 use super::pass::Pass;
 use crate::kueue::composable::{ComposableJob, writes};
 use crate::kueue::keys::condition;
@@ -23,12 +25,27 @@ impl<J: ComposableJob> Pass<'_, J> {
                 };
                 writes::change_spec(workload, &spec)
             })
-            .or_else(|| writes::apply_reclaimable(workload, &self.reclaimable_pods(workload)))
+            .or_else(|| {
+                let is_due = self.batching_until(workload).is_none();
+                writes::apply_reclaimable(
+                    workload,
+                    &is_due.then(|| self.reclaimable_pods(workload))?,
+                )
+            })
             .or_else(|| {
                 let is_wanted = self.context.options.reports_pods_ready;
                 let ready = is_wanted.then(|| pods_ready(workload, job.pods_ready()))?;
                 writes::apply_conditions(workload, "kueue-job-controller-PodsReady", &[ready], now)
             })
+    }
+
+    /// Until when the pods that are done go unreported, so that one write reports many.
+    pub(super) fn batching_until(&self, workload: &Workload) -> Option<Timestamp> {
+        let runs = workload.is_admitted() && workload.eviction().is_none();
+        let (window, since) = runs.then(|| self.job.reclaim_batch(workload))??;
+        let (end, now) = (since.checked_add(window).ok()?, self.context.now());
+        // The time is a node's, whose clock may be ahead.
+        (since..end).contains(&now).then_some(end)
     }
 
     /// Kueue takes these off a pod set's whole count, so under partial admission they include the

@@ -24,7 +24,6 @@ pub struct JobSnapshot<J> {
     /// Read only for a job that is present.
     pub(super) standing: Standing,
     pub(super) catalog: Catalog,
-    pub(super) failed_write: Option<FailedWrite>,
 }
 
 /// Whose quota a job is to run on.
@@ -53,7 +52,7 @@ pub(super) enum Parent {
 impl<J: ComposableJob> JobSnapshot<J> {
     pub(super) fn decide(&self, options: &Options, now: Timestamp) -> Decision {
         match &self.loaded {
-            Loaded::Ignored => Ok(Plan::new()),
+            Loaded::Ignored | Loaded::Dequeued | Loaded::Child { .. } => Ok(Plan::new()),
             Loaded::Malformed { object, error } => Err(refusal(object, (**error).clone())),
             Loaded::Unlabelled { object, key, value } => {
                 let patch = json!({"metadata": {"labels": {*key: value}}});
@@ -63,11 +62,7 @@ impl<J: ComposableJob> JobSnapshot<J> {
             Loaded::Vacant { workload } => Ok(deletion::vacant(workload, Plan::new(), now)),
             Loaded::Absorbed { workloads } => Ok(workloads
                 .iter()
-                .flat_map(|workload| {
-                    let delete =
-                        (!workload.is_deleting()).then(|| Write::delete(workload.pinned()));
-                    writes::remove_finalizer(workload).into_iter().chain(delete)
-                })
+                .flat_map(|workload| writes::discard(workload))
                 .collect()),
             Loaded::Present { job, workloads } => {
                 let catalog = &self.catalog;
@@ -76,12 +71,7 @@ impl<J: ComposableJob> JobSnapshot<J> {
                     catalog,
                     now,
                 };
-                let plan = self.decide_present(job.clone(), workloads, &context)?;
-                Ok(self
-                    .warning(job, &plan)
-                    .into_iter()
-                    .collect::<Plan>()
-                    .and(plan))
+                self.decide_present(job.clone(), workloads, &context)
             }
         }
     }
@@ -105,8 +95,7 @@ impl<J: ComposableJob> JobSnapshot<J> {
         // The sweep comes last, when a replacement owns the Workload in place of the pod that goes.
         match self.follow_standing(&job, workloads, context) {
             Ok(plan) => Ok(plan.and(sweep)),
-            Err(error) if sweep.wake_at.is_none() => first(sweep, Err(error)),
-            Err(_) => Ok(sweep),
+            Err(error) => first(sweep, Err(error)),
         }
     }
 
@@ -155,15 +144,23 @@ impl<J: ComposableJob> JobSnapshot<J> {
         }
     }
 
-    /// Tells the user of a write that is about to be tried again, and that no retry will get through.
-    fn warning(&self, job: &J, retry: &Plan) -> Option<Event> {
-        let failed = self.failed_write.as_ref().filter(|_| !retry.is_empty())?;
+    /// Shows a failed write on the job, which is where its user looks, or on what is left of it.
+    pub(super) fn warning(&self, failed: &FailedWrite) -> Option<Event> {
+        let object = match &self.loaded {
+            Loaded::Present { job, .. } | Loaded::Gone { job: Some(job), .. } => job.pinned(),
+            Loaded::Gone { workloads, .. } | Loaded::Absorbed { workloads } => {
+                workloads.first()?.pinned()
+            }
+            Loaded::Vacant { workload } => workload.pinned(),
+            Loaded::Unlabelled { object, .. } | Loaded::Malformed { object, .. } => object,
+            Loaded::Ignored | Loaded::Dequeued | Loaded::Child { .. } => return None,
+        };
         let reason = match (failed.error.kind, failed.verb) {
             (ApiErrorKind::Discarded, _) => "SuspensionIgnored",
             (ApiErrorKind::Invalid | ApiErrorKind::Forbidden, Verb::Create) => "ErrWorkloadCompose",
-            _ => return None,
+            _ => return Some(failed.warning_on(object)),
         };
-        Some(Event::warning(job.pinned(), reason, failed.to_string()))
+        Some(Event::warning(object, reason, failed.to_string()))
     }
 }
 

@@ -1,6 +1,8 @@
 //! Jobs that are one object.
 
+mod cached;
 mod generic;
+mod integration;
 mod kind;
 mod single;
 

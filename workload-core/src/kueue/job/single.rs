@@ -9,29 +9,20 @@ use serde_json::Value;
 use super::GenericJob;
 use crate::kueue::composable::{ComposableJob, JobContext, Start, Stop};
 use crate::kueue::{Completion, JobError, PodSet, PodSetInfo, ReclaimablePods, Workload, keys};
-use crate::object::{Condition, Lossless, MetadataOnly, carry_over, merge_patch};
+use crate::object::{Condition, carry_over, merge_patch};
 use crate::reconcile::{Effect, Event, Observed, Pinned, Plan, Write};
-
-pub(super) type Stored = Lossless<MetadataOnly>;
 
 #[derive(Clone, Debug)]
 pub struct SingleJob<J> {
-    stored: Arc<Observed<Stored>>,
-    json: Arc<Value>,
+    /// Its metadata, and the whole of it.
+    stored: Arc<Observed<(ObjectMeta, Value)>>,
     job: J,
 }
 
 impl<J: GenericJob> SingleJob<J> {
-    pub(super) fn new(
-        stored: Arc<Observed<Stored>>,
-        decode: impl FnOnce(&Value) -> Result<J, JobError>,
-    ) -> Result<Self, JobError> {
-        let json = stored.to_json().map_err(JobError::other)?;
-        Ok(Self {
-            job: decode(&json)?,
-            json: Arc::new(json),
-            stored,
-        })
+    pub(super) fn new(stored: Observed<(ObjectMeta, Value)>, job: J) -> Self {
+        let stored = Arc::new(stored);
+        Self { stored, job }
     }
 
     pub(super) fn is_skipped(&self) -> bool {
@@ -41,10 +32,11 @@ impl<J: GenericJob> SingleJob<J> {
     /// The patches that take the stored job through `steps`.
     fn store(&self, steps: &[J]) -> Result<Plan, JobError> {
         let typed = |job: &J| serde_json::to_value(job).map_err(JobError::other);
-        let (before, mut current) = (typed(&self.job)?, Value::clone(&self.json));
+        let (_, json) = &**self.stored;
+        let (before, mut current) = (typed(&self.job)?, json.clone());
         let mut plan = Plan::new();
         for step in steps {
-            let next = carry_over(&self.json, &before, &typed(step)?);
+            let next = carry_over(json, &before, &typed(step)?);
             if let Some(Value::Object(mut patch)) = merge_patch(&current, &next) {
                 let status = patch.remove("status");
                 plan.extend((!patch.is_empty()).then(|| Write::patch(self.pinned(), patch.into())));
@@ -117,7 +109,7 @@ impl<J: GenericJob> ComposableJob for SingleJob<J> {
     }
 
     fn metadata(&self) -> &ObjectMeta {
-        &self.stored.metadata
+        &self.stored.0
     }
 
     fn pod_sets(&self) -> Result<Vec<PodSet>, JobError> {

@@ -7,10 +7,13 @@ use serde::Deserialize;
 
 use super::job::{PodJob, Writer, has_members};
 use super::keys;
+use super::text::Samples;
 use super::view::{ManagedPod, SeenPod};
-use crate::kueue::composable::{Integration, Loaded, SeenWorkload, Workloads};
+use crate::kueue::composable::{
+    CachedWorkload, Integration, Loaded, Named, SeenWorkload, Workloads,
+};
 use crate::kueue::keys::QUEUE_NAME;
-use crate::kueue::{JobError, Workload};
+use crate::kueue::{JobError, Options};
 use crate::object::{ApiResource, MetadataOnly};
 use crate::reconcile::{
     Cache, Change, Declaration, Index, Key, Observed, Permission, Pinned, ReadError, Selector,
@@ -126,8 +129,7 @@ impl PodIntegration {
         cache: &Cache,
         workloads: &Workloads,
     ) -> Result<Loaded<PodJob>, ReadError> {
-        let mut workloads =
-            workloads.controlled_by(cache, self.resource().gvk(), key.namespace(), key.name())?;
+        let mut workloads = workloads.of_job(cache, key)?;
         let Some(pod) = cache.get(&self.pods, key.namespace(), key.name())? else {
             return Ok(Loaded::Gone {
                 job: None,
@@ -149,7 +151,11 @@ impl PodIntegration {
         workloads: &Workloads,
     ) -> Result<Loaded<PodJob>, ReadError> {
         let members = cache.lookup(&self.pods, &Self::BY_GROUP, key.namespace(), key.name())?;
-        let named = cache.get(workloads.watch(), key.namespace(), key.name())?;
+        let (named, is_name_taken) = match workloads.named(cache, key.namespace(), key.name())? {
+            Named::Whole(workload) => (Some(workload), false),
+            Named::Foreign => (None, true),
+            Named::Nothing => (None, false),
+        };
         let own = named.clone().filter(|workload| has_members(workload));
         // Neither a failed member nor a newcomer with other labels may speak for a running group.
         let seniority = |pod: &&SeenPod| (!pod.counted, pod.gated, pod.created_at);
@@ -172,7 +178,10 @@ impl PodIntegration {
         };
         let is_over = open.is_none() && members.iter().all(|pod| pod.is_deleting());
         let workloads = if is_over { own } else { named };
-        let job = PodJob::new(first.clone(), members, self.writer);
+        let job = PodJob::new(first.clone(), members, self.writer).map(|mut job| {
+            job.is_name_taken = is_name_taken;
+            job
+        });
         Ok(loaded(
             job,
             first.pinned(),
@@ -198,22 +207,16 @@ impl PodIntegration {
         pods.iter().flatten().map(|pod| key_of_pod(pod)).collect()
     }
 
-    fn keys_of_workload(&self, workload: &Observed<Workload>, cache: &Cache) -> Vec<Key> {
-        let group = workload.key().tagged(GROUP);
-        if has_members(workload) {
-            return vec![group];
-        }
-        let (namespace, name) = (workload.namespace(), workload.name());
+    fn keys_of_workload(&self, workload: &Observed<CachedWorkload>, cache: &Cache) -> Vec<Key> {
         let filed = |index| {
-            cache
-                .lookup(&self.pods, index, namespace, name)
-                .unwrap_or_default()
+            let found = cache.lookup(&self.pods, index, workload.namespace(), workload.name());
+            found.unwrap_or_default()
         };
         // Pods may be waiting for it to be built, or to give up their group's name.
         let mut keys: Vec<_> = filed(&BY_PREBUILT).iter().map(|pod| pod.key()).collect();
-        keys.extend((!filed(&Self::BY_GROUP).is_empty()).then_some(group));
-        let pod = Workloads::job_of(workload, self.resource().gvk());
-        keys.extend(pod.map(|pod| Key::new(namespace, pod)));
+        if workload.controller_uid().is_none() || !filed(&Self::BY_GROUP).is_empty() {
+            keys.push(workload.key().tagged(GROUP));
+        }
         keys
     }
 }
@@ -261,13 +264,18 @@ impl Integration for PodIntegration {
         self.pods.resource()
     }
 
-    fn declare(&self, declaration: Declaration, workloads: &Workloads) -> Declaration {
+    fn declare(&self, declaration: Declaration, workloads: &Workloads, _: &Options) -> Declaration {
         let (for_workloads, for_namespaces) = (self.clone(), self.clone());
+        let (samples, own) = (Samples::default(), workloads.clone());
+        let sharing = self.pods.clone().keeping(move |pod, _| {
+            pod.share(&samples);
+            Ok(())
+        });
         declaration
             .require_kubernetes(OLDEST_KUBERNETES)
             .index(&self.pods, &Self::BY_GROUP)
             .index(&self.pods, &BY_PREBUILT)
-            .watch_changes(&self.pods, |change, _| keys_of_pod(&change))
+            .watch_changes(&sharing, |change, _| keys_of_pod(&change))
             .watch(&self.unlabelled, |pod| {
                 let key = pod.was_managed().then(|| pod.key().tagged(UNLABELLED));
                 key.into_iter().collect()
@@ -276,7 +284,10 @@ impl Integration for PodIntegration {
                 for_namespaces.keys_of_namespace(&change, cache)
             })
             .watch_changes(workloads.watch(), move |change, cache| {
-                let keys = |workload| for_workloads.keys_of_workload(workload, cache);
+                let keys = |workload| {
+                    let waiting = for_workloads.keys_of_workload(workload, cache);
+                    waiting.into_iter().chain(own.job_of(workload))
+                };
                 change.both().flat_map(keys).collect()
             })
             .permit(Permission::new(

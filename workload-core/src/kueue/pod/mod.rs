@@ -30,6 +30,7 @@ mod job;
 pub mod keys;
 mod role;
 mod stamp;
+mod text;
 mod view;
 mod webhook;
 

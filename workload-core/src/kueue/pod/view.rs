@@ -11,6 +11,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::text::{Samples, Text};
 use super::{keys, role};
 use crate::kinds::{PodIndexing, PodPhase};
 use crate::kueue::metadata::annotation_or_label;
@@ -43,17 +44,21 @@ pub struct ManagedPod {
     pub(super) created_at: Option<Timestamp>,
     /// When it failed or was deleted, whichever is earlier.
     pub(super) ended_at: Option<Timestamp>,
+    /// When the containers of a pod that has succeeded stopped.
+    pub(super) succeeded_at: Option<Timestamp>,
     /// For a deleted pod that still runs: when it is taken to have ended, even if its node never says so.
     pub(super) terminating_until: Option<Timestamp>,
     pub(super) message: Box<str>,
     pub(super) other_finalizers: Box<[String]>,
     /// Only for a gated member of a group.
-    requests: Option<ResourceList>,
-    labels: Box<str>,
-    annotations: Box<str>,
-    /// Empty for a member that can neither be started nor be a template any more.
-    spec: Box<str>,
+    requests: Option<Arc<ResourceList>>,
+    /// Its labels and annotations, and after [`BEFORE_SPEC`] its spec. That is left out for a member
+    /// that can neither be started nor be a template any more.
+    text: Text,
 }
+
+/// No JSON text has this character.
+const BEFORE_SPEC: char = '\0';
 
 impl ManagedPod {
     /// The name of its group, if it is in one.
@@ -87,39 +92,53 @@ impl ManagedPod {
     }
 
     pub(super) fn requests_if_gated(&self) -> Option<&ResourceList> {
-        self.requests.as_ref()
+        self.requests.as_deref()
     }
 
     /// The role that it has in a Workload made before pod-level resources counted, by Kueue v0.17
     /// or by version 0.1.0 of this crate.
     pub(super) fn role_without_pod_resources(&self) -> Option<String> {
-        role::hash_without_pod_resources(&self.spec)
+        self.read(|_, spec| Ok(role::hash_without_pod_resources(spec)))
+            .ok()?
+    }
+
+    /// Stores what it has in common with the other pods of its group and role only once.
+    pub(super) fn share(&mut self, samples: &Samples) {
+        let sort = (&self.group, &self.role, self.is_suspended());
+        samples.share(sort, &mut self.text, &mut self.requests);
+    }
+
+    /// Calls `read` with the JSON of its labels and annotations, and with that of its spec.
+    fn read<T>(&self, read: impl FnOnce(&str, &str) -> Result<T, JobError>) -> Result<T, JobError> {
+        let text = self.text.get()?;
+        let (metadata, spec) = text.split_once(BEFORE_SPEC).unwrap_or((&text, ""));
+        read(metadata, spec)
     }
 
     /// Its labels and annotations.
     pub(super) fn metadata(&self) -> Result<ObjectMeta, JobError> {
-        Ok(ObjectMeta {
-            labels: parse(&self.labels)?,
-            annotations: parse(&self.annotations)?,
-            ..ObjectMeta::default()
-        })
+        self.read(|metadata, _| parse(metadata))
     }
 
     /// What it has of the fields that an admission adds to.
     pub(super) fn placement(&self) -> Result<PodSetInfo, JobError> {
-        let metadata = self.metadata()?;
-        Ok(PodSetInfo {
-            labels: metadata.labels.unwrap_or_default(),
-            annotations: metadata.annotations.unwrap_or_default(),
-            ..parse(&self.spec)?
+        self.read(|metadata, spec| {
+            let metadata: ObjectMeta = parse(metadata)?;
+            Ok(PodSetInfo {
+                labels: metadata.labels.unwrap_or_default(),
+                annotations: metadata.annotations.unwrap_or_default(),
+                ..parse(spec)?
+            })
         })
     }
 
     /// `count` pods like this one.
     pub(super) fn pod_set(&self, name: &str, count: i32) -> Result<PodSet, JobError> {
-        let mut set = PodSet::new(name, count, &json!({"spec": parse::<Value>(&self.spec)?}))?;
+        let (metadata, spec): (ObjectMeta, Value) =
+            self.read(|metadata, spec| Ok((parse(metadata)?, parse(spec)?)))?;
+        let mut set = PodSet::new(name, count, &json!({"spec": spec}))?;
         set.topology_request =
-            TopologyRequest::from_annotations(&self.metadata()?.annotations.unwrap_or_default())?;
+            TopologyRequest::from_annotations(&metadata.annotations.unwrap_or_default())?;
         Ok(set.with_indexing(&PodIndexing {
             pod_index_label: Some(keys::GROUP_POD_INDEX.to_owned()),
             ..PodIndexing::default()
@@ -318,6 +337,9 @@ impl Wire<'_> {
             .count()
             > 0;
         let needs_spec = group.is_none() || gated || status.phase == PodPhase::Succeeded;
+        let kept_spec = if needs_spec { spec } else { "" };
+        let text =
+            format!(r#"{{"labels":{labels},"annotations":{annotations}}}{BEFORE_SPEC}{kept_spec}"#);
 
         Ok(ManagedPod {
             role: match annotated.role {
@@ -325,7 +347,7 @@ impl Wire<'_> {
                 None => role::hash_of_text(spec)?.into(),
             },
             requests: if gated && group.is_some() {
-                Some(serde_json::from_str::<PodRequests>(spec)?.0)
+                Some(Arc::new(serde_json::from_str::<PodRequests>(spec)?.0))
             } else {
                 None
             },
@@ -342,15 +364,16 @@ impl Wire<'_> {
             interrupted,
             counted: status.phase != PodPhase::Failed && !interrupted,
             created_at: metadata.creation_timestamp.map(|time| time.0),
+            succeeded_at: (status.condition("ContainersReady", "False"))
+                .filter(|_| status.phase == PodPhase::Succeeded)
+                .and_then(|stopped| Some(stopped.last_transition_time.as_ref()?.0)),
             ended_at: status.failed_at().into_iter().chain(deleted_at).min(),
             terminating_until: deleted_at
                 .filter(|_| !has_ended && !scheduling.node_name.is_empty())
                 .map(|time| time.checked_add(grace).unwrap_or(Timestamp::MAX)),
             message: status.message,
             other_finalizers: finalizers.into(),
-            labels: labels.into(),
-            annotations: annotations.into(),
-            spec: if needs_spec { spec } else { "" }.into(),
+            text: Text::Plain(text.into()),
         })
     }
 }

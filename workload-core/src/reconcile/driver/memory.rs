@@ -64,6 +64,17 @@ impl Memory {
         !self.unseen.is_empty()
     }
 
+    /// Whether a write's failure is more than a lost race or a passing fault.
+    pub(super) fn is_worth_a_warning(&self, failed: &FailedWrite) -> bool {
+        match failed.error.kind {
+            ApiErrorKind::Conflict | ApiErrorKind::NotFound => false,
+            // By then ten seconds have passed, so it is no object of ours that the cache lacks.
+            ApiErrorKind::AlreadyExists => self.failures >= 10,
+            ApiErrorKind::Unavailable => self.failures >= 1,
+            _ => true,
+        }
+    }
+
     /// Notes how a pass ended, and works out when the next is due.
     pub(super) fn conclude(&mut self, result: Result<Option<Timestamp>, PassError>) -> Pass {
         let retried = match &result {
@@ -85,23 +96,20 @@ impl Memory {
             Err(PassError::Read(_)) => self.failed_write.take(),
             Ok(_) | Err(PassError::Decide(_)) => None,
         };
-        match result {
-            Ok(wake_at) => {
-                // Never zero: a reconciler that keeps asking for the past must not spin.
-                let delay = |time| {
-                    Duration::try_from(self.written_at.duration_until(time))
-                        .unwrap_or_default()
-                        .max(FIRST_RETRY)
-                };
-                Pass {
-                    outcome: Outcome::Done,
-                    again_in: wake_at.map(delay),
-                }
-            }
-            Err(error) => Pass {
-                outcome: Outcome::Failed(error),
-                again_in: retried.then_some(backoff),
-            },
+        let wake_at = match &result {
+            Ok(wake_at) => *wake_at,
+            Err(PassError::Decide(error)) => error.wake_at(),
+            Err(PassError::Read(_) | PassError::Write(_)) => None,
+        };
+        // Never zero: a reconciler that keeps asking for the past must not spin.
+        let wake_in = wake_at.map(|time| {
+            Duration::try_from(self.written_at.duration_until(time))
+                .unwrap_or_default()
+                .max(FIRST_RETRY)
+        });
+        Pass {
+            outcome: result.map_or_else(Outcome::Failed, |_| Outcome::Done),
+            again_in: wake_in.into_iter().chain(retried.then_some(backoff)).min(),
         }
     }
 }

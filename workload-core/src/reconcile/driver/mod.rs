@@ -17,7 +17,7 @@ mod perform;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -132,24 +132,31 @@ impl Driver {
     /// Updates the cache, and works out which tasks the event concerns.
     pub fn apply(&self, stream: StreamId, event: WatchEvent<'_>) -> Applied {
         let (transitions, error) = self.cache.apply(stream.0, event);
-        let tasks = earliest_of_each(self.triggered(stream.0, &transitions));
+        let mut tasks = BTreeMap::new();
+        self.trigger(stream.0, &transitions, &mut tasks);
+        let tasks = tasks.into_iter().collect();
         Applied { tasks, error }
     }
 
     /// The tasks of a fresh start, for a replica that becomes the leader with its cache already full.
     pub fn all_tasks(&self) -> Vec<(Task, Duration)> {
-        let mut tasks = Vec::new();
+        let mut tasks = BTreeMap::new();
         for (stream, (_, store)) in self.cache.streams.iter().enumerate() {
             let added: Vec<_> = (cache::read(store).objects.within(""))
                 .map(|entry| (None, Some(entry.clone())))
                 .collect();
-            tasks.extend(self.triggered(stream, &added));
+            self.trigger(stream, &added, &mut tasks);
         }
-        earliest_of_each(tasks)
+        tasks.into_iter().collect()
     }
 
-    fn triggered(&self, stream: usize, transitions: &[Transition]) -> Vec<(Task, Duration)> {
-        let mut tasks = Vec::new();
+    /// Adds the tasks that `transitions` concern, each once and with its shortest delay.
+    fn trigger(
+        &self,
+        stream: usize,
+        transitions: &[Transition],
+        tasks: &mut BTreeMap<Task, Duration>,
+    ) {
         for (reconciler, registered) in self.reconcilers.iter().enumerate() {
             for trigger in &registered.declaration.triggers {
                 if self.cache.position(&trigger.stream) != Some(stream) {
@@ -159,10 +166,14 @@ impl Driver {
                     catch_panic(|| (trigger.keys)(old.as_deref(), new.as_deref(), &self.cache))
                         .unwrap_or_default()
                 });
-                tasks.extend(keys.map(|key| (Task { reconciler, key }, trigger.delay)));
+                for key in keys {
+                    let delay = tasks
+                        .entry(Task { reconciler, key })
+                        .or_insert(trigger.delay);
+                    *delay = trigger.delay.min(*delay);
+                }
             }
         }
-        tasks
     }
 
     /// Observes, decides and performs for one task. The caller runs no task twice at once.
@@ -189,12 +200,6 @@ impl Driver {
     pub fn reader<'a>(&'a self, cluster: &'a dyn Cluster) -> Reader<'a> {
         Reader::new(&self.cache, cluster)
     }
-}
-
-fn earliest_of_each(mut tasks: Vec<(Task, Duration)>) -> Vec<(Task, Duration)> {
-    tasks.sort_unstable();
-    tasks.dedup_by(|later, earlier| later.0 == earlier.0);
-    tasks
 }
 
 impl fmt::Debug for Driver {

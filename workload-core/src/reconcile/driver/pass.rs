@@ -11,7 +11,7 @@ use super::memory::Memory;
 use super::perform::perform;
 use super::{Outcome, Pass, PassError};
 use crate::reconcile::cluster::Cluster;
-use crate::reconcile::{Cache, Declaration, Key, Plan, Reader, Reconciler};
+use crate::reconcile::{Cache, Declaration, Event, FailedWrite, Key, Plan, Reader, Reconciler};
 
 /// The event for a write normally triggers the next pass; this covers watches that trigger nothing.
 const CACHE_CHECK: Duration = Duration::from_millis(250);
@@ -20,22 +20,34 @@ const CACHE_TIMEOUT: Duration = Duration::from_secs(30);
 /// A [`Reconciler`] with its snapshot type hidden.
 #[async_trait]
 trait Planner: Send + Sync {
-    async fn plan(&self, key: &Key, reader: &Reader<'_>) -> Result<Plan, PassError>;
+    async fn plan<'a>(
+        &'a self,
+        key: &Key,
+        reader: &Reader<'_>,
+    ) -> Result<(Plan, Warn<'a>), PassError>;
 }
+
+/// [`Reconciler::warning`], for the snapshot that a plan was decided on.
+type Warn<'a> = Box<dyn FnOnce(&FailedWrite) -> Option<Event> + Send + 'a>;
 
 #[async_trait]
 impl<R: Reconciler> Planner for R {
-    async fn plan(&self, key: &Key, reader: &Reader<'_>) -> Result<Plan, PassError> {
-        let plan = self.decide(&self.observe(key, reader).await?, reader.cluster.now())?;
-        if !plan.confirm_live {
-            return Ok(plan);
+    async fn plan<'a>(
+        &'a self,
+        key: &Key,
+        reader: &Reader<'_>,
+    ) -> Result<(Plan, Warn<'a>), PassError> {
+        let mut seen = self.observe(key, reader).await?;
+        let mut plan = self.decide(&seen, reader.cluster.now())?;
+        if plan.confirm_live {
+            let confirming = Reader {
+                confirming: true,
+                ..*reader
+            };
+            seen = self.observe(key, &confirming).await?;
+            plan = self.decide(&seen, reader.cluster.now())?;
         }
-        let confirming = Reader {
-            confirming: true,
-            ..*reader
-        };
-        let seen = self.observe(key, &confirming).await?;
-        Ok(self.decide(&seen, reader.cluster.now())?)
+        Ok((plan, Box::new(move |failed| self.warning(&seen, failed))))
     }
 }
 
@@ -104,14 +116,14 @@ impl Registered {
             failed_write: memory.failed_write.as_ref(),
             ..Reader::new(cache, cluster)
         };
-        let plan = self.planner.plan(key, &reader).await.inspect_err(|error| {
+        let (plan, warn) = self.planner.plan(key, &reader).await.inspect_err(|error| {
             if let PassError::Decide(error) = error
                 && let Some(warning) = error.warning()
             {
                 cluster.record(name, warning.clone());
             }
         })?;
-        perform(plan.effects, name, cluster, |write, reply| {
+        let performed = perform(plan.effects, name, cluster, |write, reply| {
             let Some(reply) = reply else {
                 let patch = UnansweredPatch::of(cache, &self.streams, write);
                 return memory.unanswered.extend(patch);
@@ -121,7 +133,15 @@ impl Registered {
                 .unseen
                 .extend(streams.filter_map(|&stream| Expectation::of(cache, stream, write, reply)));
         })
-        .await?;
-        Ok(plan.wake_at)
+        .await;
+        let Err(failed) = performed else {
+            return Ok(plan.wake_at);
+        };
+        if memory.is_worth_a_warning(&failed)
+            && let Some(warning) = warn(&failed)
+        {
+            cluster.record(name, warning);
+        }
+        Err(failed.into())
     }
 }

@@ -3,10 +3,12 @@
 use std::collections::HashMap;
 
 use futures_util::{StreamExt, stream};
+use serde::Deserialize;
 
 use super::expectation::Reply;
+use crate::object::{MetaExt, MetadataOnly};
 use crate::reconcile::cluster::Cluster;
-use crate::reconcile::{ApiError, ApiErrorKind, Effect, FailedWrite, Write};
+use crate::reconcile::{ApiError, ApiErrorKind, Effect, FailedWrite, Pinned, Write};
 
 /// Performs `effects` in order, and calls `written` after each write that succeeded, and without a
 /// reply after each that may have.
@@ -90,7 +92,18 @@ pub(super) async fn send(cluster: &dyn Cluster, write: &Write) -> Result<Reply, 
         }
         Err(error) => Err(error),
     };
-    reply.map_err(|error| FailedWrite::new(write.object(), write.verb(), error))
+    reply.map_err(|error| FailedWrite {
+        subject: subject(write).map(Box::new),
+        ..FailedWrite::new(write.object(), write.verb(), error)
+    })
+}
+
+fn subject(write: &Write) -> Option<Pinned> {
+    write.target().cloned().or_else(|| {
+        let created = MetadataOnly::deserialize(write.body()).ok()?;
+        let owner = created.metadata.controller()?;
+        Some(Pinned::of_owner(owner, &write.object().namespace))
+    })
 }
 
 /// An answer that cannot be read says as little about the write as one that was lost.

@@ -366,7 +366,10 @@ async fn parallel_writes_are_all_tried_and_a_refusal_outranks_a_conflict() {
         panic!("{pass:?}")
     };
     assert_eq!(failed.error.kind, Forbidden);
-    assert_eq!(*rig.cluster.events.lock().unwrap(), ["groups Before"]);
+    assert_eq!(
+        *rig.cluster.events.lock().unwrap(),
+        ["groups Before", "groups FailedUpdate"]
+    );
 }
 
 #[tokio::test]
@@ -399,7 +402,10 @@ async fn the_next_pass_sees_the_failed_write_and_a_permanent_error_is_not_retrie
     });
     rig.pass(&[Err(Forbidden)]).await;
     assert_eq!(rig.pass(&[]).await.again_in, None);
-    assert_eq!(*rig.cluster.events.lock().unwrap(), ["groups GaveUp"]);
+    assert_eq!(
+        *rig.cluster.events.lock().unwrap(),
+        ["groups FailedUpdate", "groups GaveUp"]
+    );
 }
 
 #[tokio::test]
@@ -568,4 +574,78 @@ async fn a_patch_that_is_no_object_is_refused_unsent() {
         Ok(Plan::new().then(Write::patch(seen.first(), operations)))
     });
     assert_eq!(refusal(rig.pass(&[]).await), ApiErrorKind::Invalid);
+}
+
+#[test]
+fn a_new_listing_decodes_only_what_has_changed_and_every_keeper_has_its_say_once() {
+    let keeping = |mark| {
+        items().keeping(move |item, _| {
+            item.group.push(mark);
+            Ok(())
+        })
+    };
+    let (mut driver, first) = (Driver::new(), keeping('1'));
+    driver.add_reads(
+        &Declaration::new("a")
+            .read(&first)
+            .read(&items())
+            .read(&first),
+    );
+    driver.add_reads(&Declaration::new("b").read(&keeping('2')));
+    let list = |version_of_b| {
+        let (a, b) = (item("a", 1, "g"), item("b", version_of_b, "g"));
+        for event in [ListStarted, Listed(&a), Listed(&b)] {
+            driver.apply(STREAM, event);
+        }
+        let staged = crate::reconcile::cache::read(&driver.cache.streams[0].1);
+        let shared = staged
+            .listing
+            .within("")
+            .map(|entry| Arc::strong_count(entry) > 1);
+        let shared: Vec<_> = shared.collect();
+        drop(staged);
+        driver.apply(STREAM, ListFinished);
+        shared
+    };
+    assert_eq!(list(2), [false, false]);
+    assert_eq!(list(3), [true, false]);
+    let cached = driver.cache.list(&items(), "").unwrap();
+    assert_eq!(
+        cached.iter().map(|item| &item.group).collect::<Vec<_>>(),
+        ["g12", "g12"]
+    );
+}
+
+#[tokio::test]
+async fn a_refusal_is_a_warning_at_once_an_outage_when_it_repeats_and_a_lost_race_never() {
+    use ApiErrorKind::{AlreadyExists, Invalid, Unavailable};
+    for (kind, warnings) in [
+        (Forbidden, 12),
+        (Invalid, 12),
+        (Unavailable, 11),
+        (AlreadyExists, 2),
+        (Conflict, 0),
+    ] {
+        let rig = Rig::new(|seen| {
+            let metadata = json!({"namespace": "ns", "name": "b", "ownerReferences": [seen.first().controller_reference()]});
+            let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata});
+            Ok(Plan::new().then(Write::create(pod)))
+        });
+        for _ in 0..12 {
+            rig.pass(&[Err(kind)]).await;
+        }
+        assert_eq!(
+            *rig.cluster.events.lock().unwrap(),
+            vec!["groups FailedCreate"; warnings],
+            "{kind:?}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn an_error_that_is_not_retried_keeps_its_wake_up_time() {
+    let rig = Rig::new(|_| {
+        Err(ReconcileError::permanent("no").waking_at(Timestamp::from_second(7).unwrap()))
+    });
+    assert_eq!(rig.pass(&[]).await.again_in, Some(Duration::from_secs(7)));
 }

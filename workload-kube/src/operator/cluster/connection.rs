@@ -1,5 +1,8 @@
 //! Sends requests to the API server, each under a deadline.
 
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::Poll;
 use std::time::Duration;
 
 use kube::core::Request;
@@ -9,7 +12,7 @@ use tokio::time::timeout;
 use workload_core::object::{Gvk, ObjectRef};
 use workload_core::reconcile::{ApiError, ApiErrorKind, Write};
 
-use super::{Term, failure, request};
+use super::{Term, failure, request, retry};
 use crate::discovery::{Discovery, Endpoint};
 use crate::operator::events::Recorder;
 
@@ -48,6 +51,15 @@ impl ApiServer {
             recorder,
             term: None,
         }
+    }
+
+    /// Repeats requests that fail. Not for writes.
+    pub(in crate::operator) fn retrying(&self) -> Self {
+        Self::new(
+            retry::client(&self.client),
+            self.timeout,
+            self.recorder.clone(),
+        )
     }
 
     /// Refuses writes after `term`. A timer would not do: a process that was paused may resume in
@@ -95,11 +107,16 @@ impl ApiServer {
         collection: &Request,
     ) -> Result<String, ApiError> {
         let request = request::of(write, collection, &object.name).map_err(failure::invalid)?;
-        if self.term.as_ref().is_some_and(Term::has_ended) {
-            let message = "this replica no longer holds the lease";
-            return Err(ApiError::new(ApiErrorKind::Unavailable, message));
-        }
-        self.send(&object.gvk, request).await
+        // Checked at every step, since kube's client sends the request again after a 429 or a 503.
+        let mut answer = pin!(self.send(&object.gvk, request));
+        poll_fn(|context| {
+            if self.term.as_ref().is_some_and(Term::has_ended) {
+                let message = "this replica no longer holds the lease";
+                return Poll::Ready(Err(ApiError::new(ApiErrorKind::Unavailable, message)));
+            }
+            answer.as_mut().poll(context)
+        })
+        .await
     }
 
     async fn send(&self, gvk: &Gvk, request: http::Request<Vec<u8>>) -> Result<String, ApiError> {
@@ -122,7 +139,11 @@ impl ApiServer {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
     use kube::client::Body;
+    use kube::client::retry::RetryPolicy;
     use tokio::time::Instant;
 
     use super::*;
@@ -144,5 +165,28 @@ mod tests {
         let (refused, second) = tokio::join!(send(), timeout(limit, server.next_request()));
         assert!(refused.unwrap_err().message.contains("lease"));
         assert!(second.is_err());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_client_repeats_no_write_once_the_term_has_ended() {
+        let sent = Arc::new(AtomicUsize::new(0));
+        let counter = sent.clone();
+        let busy = tower::service_fn(move |_| {
+            counter.fetch_add(1, Ordering::SeqCst);
+            let answer = http::Response::builder()
+                .status(429)
+                .header("Retry-After", "2");
+            std::future::ready(answer.body(Body::empty()).map_err(tower::BoxError::from))
+        });
+        let retrying = tower::retry::Retry::new(RetryPolicy::server_retry(), busy);
+        let term = Term::new(Instant::now() + Duration::from_secs(3), Duration::ZERO);
+        let client = kube::Client::new(retrying, "a");
+        let cluster = ApiServer::new(client, DEFAULT_TIMEOUT, events::channel().0).during(term);
+        let write = Write::create(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {}}));
+
+        let (object, pods) = (write.object(), Request::new("/pods"));
+        let refused = cluster.write_once(&write, &object, &pods).await;
+        assert_eq!(sent.load(Ordering::SeqCst), 2);
+        assert!(refused.unwrap_err().message.contains("lease"));
     }
 }

@@ -3,6 +3,7 @@
 mod connection;
 mod failure;
 mod request;
+pub(super) mod retry;
 mod status;
 mod term;
 

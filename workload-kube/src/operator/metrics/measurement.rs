@@ -18,6 +18,8 @@ pub(in crate::operator) enum Measurement {
     /// The certificate in use expires at this Unix time.
     CertificateExpiry(i64),
     Leading(bool),
+    /// This many more of a resource's watches are stale.
+    StaleWatches(i64),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -36,6 +36,7 @@ pub(super) struct Families {
     certificate_errors: Counter,
     certificate_expiry: Family<Labels<1>, Gauge>,
     leading: Family<Labels<1>, Gauge>,
+    stale: Family<Labels<1>, Gauge>,
 }
 
 impl Families {
@@ -64,6 +65,7 @@ impl Families {
             certificate_errors: add(r, "certwatcher_read_certificate_errors", "Key pairs refused", Counter::default()),
             certificate_expiry: add(r, "certwatcher_certificate_expiration_timestamp_seconds", "When the one in use expires", Family::default()),
             leading: add(r, "leader_election_master_status", "1 while this replica leads", Family::default()),
+            stale: add(r, "workload_stale_watches", "Watches that have not heard from the API server", Family::default()),
             registry,
         }
     }
@@ -120,6 +122,9 @@ impl Families {
             Measurement::CertificateExpiry(time) => {
                 let expiry = self.certificate_expiry.get_or_create(&[label("path")]);
                 expiry.set(time);
+            }
+            Measurement::StaleWatches(more) => {
+                self.stale.get_or_create(&[label("resource")]).inc_by(more);
             }
             Measurement::Leading(leads) => {
                 let status = self.leading.get_or_create(&[label("name")]);

@@ -13,11 +13,22 @@ use crate::operator::metrics::Meter;
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub(super) fn routes(health: Health, meter: Meter) -> Router {
+    let alive = health.clone();
+    let liveness = move || {
+        ready(if alive.is_alive() {
+            (StatusCode::OK, "ok")
+        } else {
+            (StatusCode::INTERNAL_SERVER_ERROR, "a task has died")
+        })
+    };
     let readiness = move || {
         ready(if health.is_ready() {
             (StatusCode::OK, "ok")
         } else {
-            (StatusCode::SERVICE_UNAVAILABLE, "starting or stopping")
+            (
+                StatusCode::SERVICE_UNAVAILABLE,
+                "starting, stopping or stale",
+            )
         })
     };
     let metrics = move || {
@@ -34,7 +45,7 @@ pub(super) fn routes(health: Health, meter: Meter) -> Router {
         })
     };
     Router::new()
-        .route("/healthz", get("ok"))
+        .route("/healthz", get(liveness))
         .route("/readyz", get(readiness))
         .route("/metrics", get(metrics))
 }

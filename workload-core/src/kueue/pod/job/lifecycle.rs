@@ -1,7 +1,7 @@
 //! What a pod or a group answers to the reconciler.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::matching::has_members;
 use super::members::as_count;
@@ -20,6 +20,11 @@ use crate::kueue::{
 };
 use crate::object::{Condition, MetaExt};
 use crate::reconcile::{Event, Observed, Pinned, Plan};
+
+/// Each report rewrites the Workload, which lists every member. So a large group reports the members
+/// that have succeeded in batches, a second apart for each this many members.
+const MEMBERS_PER_SECOND: usize = 200;
+const LONGEST_BATCH: SignedDuration = SignedDuration::from_secs(10);
 
 impl PodJob {
     /// The gated members that the admission has room for now, each with what it adds to them. A pod
@@ -249,6 +254,20 @@ impl ComposableJob for PodJob {
         roles
             .map(|(role, pods)| ReclaimablePods::new(role, as_count(pods.len())))
             .collect()
+    }
+
+    fn reclaim_batch(&self, workload: &Workload) -> Option<(SignedDuration, Timestamp)> {
+        let seconds = as_count(self.members.len() / MEMBERS_PER_SECOND);
+        if seconds == 0 || self.is_serving() {
+            return None;
+        }
+        let reported = workload.status.reclaimable_pods.iter();
+        let reported: i64 = reported.map(|pods| i64::from(pods.count)).sum();
+        let mut times: Vec<_> = self.succeeded().map(|pod| pod.succeeded_at).collect();
+        times.sort_unstable();
+        let oldest_unreported = (*times.get(usize::try_from(reported).ok()?)?)?;
+        let window = SignedDuration::from_secs(seconds.into()).min(LONGEST_BATCH);
+        Some((window, oldest_unreported))
     }
 
     fn workload_conditions(&self, workload: &Workload) -> Vec<Condition> {

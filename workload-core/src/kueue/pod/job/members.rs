@@ -30,7 +30,7 @@ pub struct PodJob {
     pub(super) lost_unretriable: bool,
     pub(super) lacks_members: bool,
     /// Whether another job's Workload has the group's name.
-    pub(super) is_name_taken: bool,
+    pub(in crate::kueue::pod) is_name_taken: bool,
     pub(super) writer: Writer,
 }
 

@@ -1,19 +1,22 @@
 //! Keeps one stream of the cache filled.
 
-use std::borrow::Cow;
+mod freshness;
+mod link;
+mod raw;
+
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use kube::core::{DynamicResourceScope, ObjectMeta};
+use kube::core::Status;
 use kube::runtime::watcher;
-use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 use workload_core::reconcile::driver::{Stream, StreamId, WatchEvent};
 use workload_core::reconcile::{ApiError, ApiErrorKind};
 
+use self::freshness::Freshness;
+use self::raw::Raw;
 use super::cluster::{PAGE_SIZE, classify, invalid};
 use super::shared::Shared;
 
@@ -23,20 +26,27 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 /// Lists and watches until dropped.
 pub(super) async fn follow(shared: Arc<Shared>, id: StreamId, stream: Stream) {
+    let freshness = Freshness::new(stream.resource(), &shared.health, &shared.meter);
     let mut follower = Follower {
         shared: &shared,
         id,
         stream: &stream,
+        freshness: Arc::new(freshness),
         pause: FIRST_PAUSE,
         failed_at: Instant::now(),
     };
     loop {
         let error = follower.list_and_watch().await;
-        if error.kind == ApiErrorKind::KindNotServed && shared.driver.is_optional(id) {
+        let is_absent = error.kind == ApiErrorKind::KindNotServed;
+        if is_absent {
+            // That is an answer, and no event is being missed.
+            follower.freshness.heard();
+        }
+        if is_absent && shared.driver.is_optional(id) {
             follower.deliver(WatchEvent::ListStarted);
             follower.deliver(WatchEvent::ListFinished);
         } else {
-            follower.report(&error);
+            follower.freshness.failed(&error);
         }
         shared.cluster.discovery.forget(stream.resource().gvk());
         follower.back_off().await;
@@ -47,6 +57,7 @@ struct Follower<'a> {
     shared: &'a Shared,
     id: StreamId,
     stream: &'a Stream,
+    freshness: Arc<Freshness>,
     pause: Duration,
     failed_at: Instant,
 }
@@ -58,20 +69,9 @@ impl Follower<'_> {
             Ok((api, config)) => watcher(api, config),
             Err(error) => return error,
         });
-        let mut is_listing = true;
-        loop {
-            // The watcher limits how long a watch may be silent, but not a list.
-            let event = if is_listing {
-                let next = timeout(self.shared.cluster.timeout, events.next());
-                next.await.ok().flatten()
-            } else {
-                events.next().await
-            };
+        while let Some(event) = events.next().await {
             match event {
-                None => return ApiError::new(ApiErrorKind::Unavailable, "the list timed out"),
-                Some(Ok(event)) => {
-                    is_listing =
-                        matches!(event, watcher::Event::Init | watcher::Event::InitApply(_));
+                Ok(event) => {
                     self.deliver(match &event {
                         watcher::Event::Init => WatchEvent::ListStarted,
                         watcher::Event::InitApply(raw) => WatchEvent::Listed(raw.json.get()),
@@ -81,20 +81,20 @@ impl Follower<'_> {
                     });
                     // A busy stream is always ready, and must not starve webhooks and the lease.
                     tokio::task::consume_budget().await;
+                    continue;
                 }
-                Some(Err(watcher::Error::InitialListFailed(error))) => return classify(error),
-                Some(Err(watcher::Error::WatchStartFailed(error @ kube::Error::Api(_)))) => {
-                    return classify(error);
-                }
-                Some(Err(error)) => {
-                    // An expired version is routine: the watcher lists again.
-                    if !matches!(&error, watcher::Error::WatchError(status) if status.code == 410) {
-                        self.report(&error);
-                    }
-                    self.back_off().await;
-                }
+                Err(watcher::Error::InitialListFailed(error)) => return classify(error),
+                // An expired version is routine: the watcher lists again.
+                Err(watcher::Error::WatchError(status)) if status.code == 410 => {}
+                Err(
+                    watcher::Error::WatchError(status)
+                    | watcher::Error::WatchStartFailed(kube::Error::Api(status)),
+                ) if cannot_resume(&status) => return classify(kube::Error::Api(status)),
+                Err(error) => self.freshness.failed(&error),
             }
+            self.back_off().await;
         }
+        ApiError::new(ApiErrorKind::Unavailable, "the watcher has ended")
     }
 
     async fn open(&self) -> Result<(kube::Api<Raw>, watcher::Config), ApiError> {
@@ -105,11 +105,13 @@ impl Follower<'_> {
             None => endpoint.everywhere(),
         };
         let labels = self.stream.selector().to_query().map_err(invalid)?;
+        let client = link::client(&cluster.client, cluster.timeout, &self.freshness);
         Ok((
-            kube::Api::all_with(cluster.client.clone(), &collection.url_path),
+            kube::Api::all_with(client, &collection.url_path),
             watcher::Config::default()
                 .labels(&labels)
-                .page_size(PAGE_SIZE),
+                .page_size(PAGE_SIZE)
+                .timeout(link::WATCH_SECONDS),
         ))
     }
 
@@ -124,10 +126,6 @@ impl Follower<'_> {
         }
     }
 
-    fn report(&self, error: &dyn std::error::Error) {
-        tracing::warn!(resource = %self.stream.resource(), %error, "watch failed; retrying");
-    }
-
     async fn back_off(&mut self) {
         if self.failed_at.elapsed() > LONGEST_PAUSE * 3 {
             self.pause = FIRST_PAUSE;
@@ -138,65 +136,10 @@ impl Follower<'_> {
     }
 }
 
-/// An object as text, with the one field that the watcher reads.
-#[derive(Clone, Debug)]
-struct Raw {
-    json: Box<RawValue>,
-    metadata: ObjectMeta,
-}
-
-impl<'de> Deserialize<'de> for Raw {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        struct Header {
-            metadata: Version,
-        }
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Version {
-            resource_version: Option<String>,
-        }
-
-        let json = Box::<RawValue>::deserialize(deserializer)?;
-        let header: Header = serde_json::from_str(json.get()).map_err(serde::de::Error::custom)?;
-        let metadata = ObjectMeta {
-            resource_version: header.metadata.resource_version,
-            ..ObjectMeta::default()
-        };
-        Ok(Self { json, metadata })
-    }
-}
-
-/// A collection of raw objects is known by its path alone.
-impl kube::Resource for Raw {
-    type DynamicType = String;
-    type Scope = DynamicResourceScope;
-
-    fn url_path(path: &String, _: Option<&str>) -> String {
-        path.clone()
-    }
-
-    fn kind(_: &String) -> Cow<'_, str> {
-        Cow::default()
-    }
-
-    fn group(_: &String) -> Cow<'_, str> {
-        Cow::default()
-    }
-
-    fn version(_: &String) -> Cow<'_, str> {
-        Cow::default()
-    }
-
-    fn plural(_: &String) -> Cow<'_, str> {
-        Cow::default()
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.metadata
-    }
+/// Whether the kind is gone, or the server has forgotten our version or, restored from a backup,
+/// never knew it.
+fn cannot_resume(status: &Status) -> bool {
+    let mut causes = status.details.iter().flat_map(|details| &details.causes);
+    matches!(status.code, 404 | 410)
+        || causes.any(|cause| cause.reason == "ResourceVersionTooLarge")
 }
