@@ -5,7 +5,7 @@ use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use serde_json::{Value, json};
 use workload_appwrapper::migrate::{Options, Warning, migrate};
@@ -20,12 +20,15 @@ use workload_core::object::Gvk;
 #[derive(Parser)]
 #[command(name = "podsets")]
 struct Cli {
+    /// Reads the workload as the descriptions in this file say
+    #[arg(long, value_name = "DESCRIPTION")]
+    declare: Option<PathBuf>,
     /// A YAML or JSON manifest
     file: PathBuf,
 }
 
 fn main() -> ExitCode {
-    match run(&Cli::parse().file) {
+    match run(&Cli::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");
@@ -34,25 +37,84 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(path: &Path) -> Result<()> {
-    let objects = manifest::read(path)?;
-    let sets = objects.iter().find_map(pod_sets).with_context(|| {
-        let known = KnownKind::all()
-            .iter()
-            .filter(|kind| !kind.layouts().is_empty());
-        let kinds: BTreeSet<_> = known.map(|kind| kind.resource().gvk().kind()).collect();
-        format!(
-            "{} has no workload; the kinds known are AppWrapper, {}",
-            path.display(),
-            Vec::from_iter(kinds).join(", ")
-        )
-    })?;
+fn run(cli: &Cli) -> Result<()> {
+    let path = cli.file.display();
+    let descriptions = cli.declare.as_deref().map(descriptions).transpose()?;
+    let objects = manifest::read(&cli.file)?;
+    let sets = if let Some(descriptions) = descriptions {
+        let described = |object| {
+            let gvk = Gvk::of_json(object)?;
+            let own = descriptions.iter().find(|it| *it.resource().gvk() == gvk)?;
+            Some(of_declared(own, object))
+        };
+        objects.iter().find_map(described).with_context(|| {
+            let kinds = descriptions.iter().map(|it| it.resource().gvk());
+            let kinds = kinds.map(|gvk| format!("{} of {}", gvk.kind(), gvk.api_version()));
+            format!("{path} has no {}", Vec::from_iter(kinds).join(" or "))
+        })?
+    } else {
+        objects.iter().find_map(pod_sets).with_context(|| {
+            let known = KnownKind::all()
+                .iter()
+                .filter(|kind| !kind.layouts().is_empty());
+            let mut kinds: BTreeSet<_> = known.map(|kind| kind.resource().gvk().kind()).collect();
+            kinds.extend([
+                "AppWrapper",
+                "FlinkDeployment",
+                "Notebook",
+                "SparkApplication",
+            ]);
+            let kinds = Vec::from_iter(kinds).join(", ");
+            format!(
+                "{path} has no workload; the kinds known are {kinds}. For another, use --declare"
+            )
+        })?
+    };
     let rows = sets.and_then(|sets| sets.iter().map(row).collect::<Result<Value>>());
     Ok(writeln!(
         stdout(),
         "{:#}",
-        rows.with_context(|| path.display().to_string())?
+        rows.with_context(|| path.to_string())?
     )?)
+}
+
+fn descriptions(path: &Path) -> Result<Vec<JobDescription>> {
+    let documents = manifest::read(path)?;
+    ensure!(
+        !documents.is_empty(),
+        "{} has no description",
+        path.display()
+    );
+    let all: Result<_, _> = documents.iter().map(JobDescription::from_json).collect();
+    all.with_context(|| format!("{} is not a job description", path.display()))
+}
+
+/// Warns of what is most likely a mistake in the description or in the job.
+fn of_declared(description: &JobDescription, object: &Value) -> Result<Vec<PodSet>> {
+    for path in description.absent_from(object) {
+        eprintln!("warning: the job has no {path}");
+    }
+    let job = JobKind::declared(description.clone()).decode(object)?;
+    let sets = job.pod_sets()?;
+    ensure!(
+        !sets.is_empty(),
+        "the description finds no pod template in it"
+    );
+    for set in &sets {
+        if set.requests_per_pod().is_ok_and(|it| it.is_empty()) {
+            eprintln!(
+                "warning: the pods of {:?} request nothing, so they are charged nothing",
+                set.name
+            );
+        }
+    }
+    for refusal in job.validate(None) {
+        eprintln!("warning: the webhook would refuse it: {}", refusal.message);
+    }
+    if job.skip() {
+        eprintln!("warning: the description skips this job, so it would not be queued");
+    }
+    Ok(sets)
 }
 
 /// `None` if the object is not a workload.
@@ -64,10 +126,7 @@ fn pod_sets(object: &Value) -> Option<Result<Vec<PodSet>>> {
     if gvk == v1beta1::AppWrapper::GVK {
         return Some(of_mcad_wrapper(object));
     }
-    let description = JobDescription::shipped()
-        .into_iter()
-        .find(|description| *description.resource().gvk() == gvk);
-    let sets = if let Some(description) = description {
+    let sets = if let Some(description) = JobDescription::known(&gvk) {
         JobKind::declared(description)
             .decode(object)
             .and_then(|job| job.pod_sets())

@@ -7,9 +7,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
+use super::assembly::Assembly;
 use super::fields::{text, true_condition};
 use super::layout::{LayoutError, LocatedTemplate, TemplateLayout};
 use super::pods::ExpectedPods;
+use super::switch::Switch;
 use crate::object::{ApiResource, Gvk};
 use crate::path::{FieldPath, PathError, Step};
 
@@ -27,6 +29,7 @@ pub struct KnownKind {
     pub(super) wrapped_by_default: bool,
 
     pub(super) layouts: Vec<TemplateLayout>,
+    pub(super) assembly: Option<Assembly>,
     /// Finds templates under names that `layouts` lacks, which the controller runs all the same.
     pub(super) other_roles: Option<TemplateLayout>,
     /// Adds the controller's own containers.
@@ -37,6 +40,8 @@ pub struct KnownKind {
     pub(super) pod_owners: Vec<Gvk>,
 
     pub(super) suspend: Option<FieldPath>,
+    /// A field whose change makes the controller start new pods beside those that run.
+    pub(super) surges_on: Option<FieldPath>,
     pub(super) priority_class: Option<FieldPath>,
     /// A field, and the value with which the controller ends the pods that outlast the job.
     pub(super) clean_up: Option<(FieldPath, &'static str)>,
@@ -49,6 +54,8 @@ pub struct KnownKind {
     /// When a suspension was reported, for a controller that does so while the pods terminate.
     pub(super) suspended_since: fn(&Value) -> Option<Timestamp>,
     pub(super) ready: fn(&Value) -> bool,
+    /// How many pods of one template are done, and will never be made again.
+    pub(super) reclaimable: fn(&Value, &LocatedTemplate) -> i32,
     pub(super) outcome: Option<fn(&Value) -> Option<Outcome>>,
 }
 
@@ -99,6 +106,8 @@ pub enum Refusal {
     /// Without this field, the pods stay after the job has ended. That does no harm where an owner
     /// deletes the job, as an AppWrapper does.
     NoShutdown(FieldPath),
+    /// This field has the driver run outside the job's pods.
+    OutsideDriver(FieldPath),
 }
 
 impl KnownKind {
@@ -109,12 +118,14 @@ impl KnownKind {
             owner_role: OwnerRole::Neither,
             wrapped_by_default: false,
             layouts: Vec::new(),
+            assembly: None,
             other_roles: None,
             complete_pods: |_, _| {},
             helper_pod: |_| None,
             template_change: TemplateChange::Ignored,
             pod_owners: Vec::new(),
             suspend: None,
+            surges_on: None,
             priority_class: None,
             clean_up: None,
             time_to_live: None,
@@ -123,6 +134,7 @@ impl KnownKind {
             active: |_| false,
             suspended_since: |_| None,
             ready: |_| false,
+            reclaimable: |_, _| 0,
             outcome: None,
         }
     }
@@ -183,6 +195,9 @@ impl KnownKind {
         &self,
         object: &Value,
     ) -> Result<Vec<ExpectedPods>, LayoutError> {
+        if let Some(assembly) = &self.assembly {
+            return (assembly.pods)(object);
+        }
         let located = self.locate(object)?.into_iter();
         let pods = located.map(|located| ExpectedPods::at(located, object));
         let mut pods = pods.collect::<Result<Vec<_>, _>>()?;
@@ -192,6 +207,25 @@ impl KnownKind {
 
     pub(crate) fn helper_pod(&self, object: &Value) -> Option<ExpectedPods> {
         (self.helper_pod)(object)
+    }
+
+    pub(crate) fn assembly(&self) -> Option<&Assembly> {
+        self.assembly.as_ref()
+    }
+
+    pub(crate) fn switch(&self) -> Option<Switch> {
+        let own = self.assembly.as_ref().map(|it| it.switch.clone());
+        own.or_else(|| self.suspend.clone().map(Switch::Flag))
+    }
+
+    /// The field that must not change, as it does from `old` to `new`, while the pods run.
+    pub(crate) fn surge(&self, old: &Value, new: &Value) -> Option<&FieldPath> {
+        let changes = |field: &&FieldPath| field.get(old).ok() != field.get(new).ok();
+        self.surges_on.as_ref().filter(changes)
+    }
+
+    pub(crate) fn reclaimable(&self, object: &Value, pods: &LocatedTemplate) -> i32 {
+        (self.reclaimable)(object, pods)
     }
 
     pub(crate) fn template_change(&self) -> TemplateChange {
@@ -323,7 +357,9 @@ impl Refusal {
     /// The field to change.
     pub fn field(&self) -> &FieldPath {
         match self {
-            Self::Autoscaling(field) | Self::NoShutdown(field) => field,
+            Self::Autoscaling(field) | Self::NoShutdown(field) | Self::OutsideDriver(field) => {
+                field
+            }
         }
     }
 }
@@ -335,6 +371,12 @@ impl fmt::Display for Refusal {
                 f,
                 "turn {field} off, since the autoscaler would add pods that have no quota"
             ),
+            Self::OutsideDriver(field) => {
+                write!(
+                    f,
+                    "set {field} to cluster, or the driver would run without quota"
+                )
+            }
             Self::NoShutdown(field) => {
                 write!(f, "set {field}, or the cluster would outlive its quota")
             }

@@ -46,3 +46,12 @@ pub(super) fn holds_since(object: &Value, type_: &str) -> Option<Timestamp> {
     let since = &true_condition(object, type_)?["lastTransitionTime"];
     text(since).parse().ok()
 }
+
+/// When a subresource was last written to, or with `""` the object itself.
+pub(super) fn last_write(object: &Value, subresource: &str) -> Option<Timestamp> {
+    let writes = items(&object["metadata"]["managedFields"]).iter();
+    writes
+        .filter(|write| text(&write["subresource"]) == subresource)
+        .filter_map(|write| text(&write["time"]).parse().ok())
+        .max()
+}

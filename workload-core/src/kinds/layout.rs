@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -38,8 +40,29 @@ pub struct TemplateLayout {
     /// The field that holds the number of sub-groups.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sub_group_count: Option<FieldPath>,
+    // These four are keys of a job description, and only queueing reads them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) resources: Option<FieldPath>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) requests: BTreeMap<String, FieldPath>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) min_count: Option<MinCount>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) reclaimable: Option<FieldPath>,
     #[serde(skip)]
     pub(super) rule: CountRule,
+}
+
+/// Where an object says with how few pods it can run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(
+    untagged,
+    deny_unknown_fields,
+    expecting = "write a path such as spec.minWorkers, or {annotation}"
+)]
+pub(crate) enum MinCount {
+    Field(FieldPath),
+    Annotation { annotation: String },
 }
 
 /// How a controller departs from the counts that are written.
@@ -109,6 +132,26 @@ pub enum LayoutError {
         path: FieldPath,
         /// What is there.
         found: Value,
+    },
+    /// A field that sizes the pods cannot be read.
+    #[error("{path} is {found}, but it must be {expected}")]
+    #[non_exhaustive]
+    BadValue {
+        /// Where it is.
+        path: FieldPath,
+        /// What is there.
+        found: Value,
+        /// What it should be.
+        expected: &'static str,
+    },
+    /// A field that the kind leaves optional is needed for queueing.
+    #[error("{path} is missing: {why}")]
+    #[non_exhaustive]
+    Needed {
+        /// The field.
+        path: FieldPath,
+        /// What it is needed for.
+        why: &'static str,
     },
     /// The counts of one template multiply to more than Kubernetes can hold.
     #[error("{template} would make more than 2147483647 pods")]

@@ -25,19 +25,24 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod assembly;
 mod entry;
 mod fields;
 mod layout;
 mod phase;
 mod pods;
 mod projects;
+mod switch;
 mod table;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use assembly::{Assembly, Draft, Setting};
 pub(crate) use entry::TemplateChange;
 pub use entry::{KnownKind, Outcome, OwnerRole, Refusal};
+pub(crate) use layout::MinCount;
 pub use layout::{CountFactor, LayoutError, LocatedTemplate, PodIndexing, TemplateLayout};
 pub use phase::PodPhase;
 pub use pods::ExpectedPods;
 pub(crate) use projects::batch;
+pub(crate) use switch::Switch;

@@ -1,7 +1,9 @@
 use std::sync::LazyLock;
 
 use super::entry::{KnownKind, OwnerRole};
-use super::projects::{appwrapper, batch, jobset, kubeflow, kubernetes, leader_worker_set, ray};
+use super::projects::{
+    appwrapper, batch, flink, jobset, kubeflow, kubernetes, leader_worker_set, notebook, ray, spark,
+};
 use crate::object::{ApiResource, Gvk};
 
 static KINDS: LazyLock<Vec<KnownKind>> = LazyLock::new(|| {
@@ -28,6 +30,15 @@ static KINDS: LazyLock<Vec<KnownKind>> = LazyLock::new(|| {
     ]
 });
 
+/// Kinds without layouts, which only queueing can use. To sessions and wrappers they stay unknown.
+static ASSEMBLED: LazyLock<[KnownKind; 3]> = LazyLock::new(|| {
+    [
+        flink::deployment(),
+        notebook::notebook(),
+        spark::application(),
+    ]
+});
+
 impl KnownKind {
     /// The whole table. Derive no permissions from this: they come from
     /// [`owners`](Self::owners) and [`wrapped_by_default`](Self::wrapped_by_default).
@@ -38,6 +49,11 @@ impl KnownKind {
     /// The row with exactly this group, version and kind.
     pub fn find(gvk: &Gvk) -> Option<&'static Self> {
         KINDS.iter().find(|kind| kind.resource.gvk() == gvk)
+    }
+
+    /// As [`find`](Self::find), and among the kinds that only queueing knows.
+    pub(crate) fn find_for_queueing(gvk: &Gvk) -> Option<&'static Self> {
+        Self::find(gvk).or_else(|| ASSEMBLED.iter().find(|kind| kind.resource.gvk() == gvk))
     }
 
     /// The kinds that have this role.

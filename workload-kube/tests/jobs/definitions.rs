@@ -6,6 +6,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 use workload_core::kinds::KnownKind;
+use workload_core::kueue::{GenericJob, JobDescription, JobKind, PodSet};
 use workload_core::manifest;
 use workload_core::object::Gvk;
 use workload_core::path::{FieldPath, Step};
@@ -13,7 +14,7 @@ use workload_core::path::{FieldPath, Step};
 const TRAINING: &str = "github.com/kubeflow/training-operator";
 const RAY: &str = "github.com/ray-project/kuberay/ray-operator";
 /// A description, a Go module, and the CRD in it.
-const SOURCES: [(&str, &str, &str); 6] = [
+const SOURCES: [(&str, &str, &str); 8] = [
     (
         "jobset",
         "sigs.k8s.io/jobset",
@@ -38,6 +39,16 @@ const SOURCES: [(&str, &str, &str); 6] = [
         "raycluster",
         RAY,
         "config/crd/bases/ray.io_rayclusters.yaml",
+    ),
+    (
+        "jaxjob",
+        TRAINING,
+        "manifests/base/crds/kubeflow.org_jaxjobs.yaml",
+    ),
+    (
+        "rayservice",
+        RAY,
+        "config/crd/bases/ray.io_rayservices.yaml",
     ),
     ("rayjob", RAY, "config/crd/bases/ray.io_rayjobs.yaml"),
 ];
@@ -122,7 +133,7 @@ fn every_shipped_path_exists_in_the_real_crd() {
         });
         let mut found = Vec::new();
         paths("", &everything, &mut found);
-        assert!(found.len() >= 6, "{name}: {found:?}");
+        assert!(found.len() >= 4, "{name}: {found:?}");
         for (key, path) in found {
             let schema = schema_at(&version["schema"]["openAPIV3Schema"], &path);
             let fits = match key {
@@ -132,6 +143,49 @@ fn every_shipped_path_exists_in_the_real_crd() {
                 _ => schema["type"] == "integer",
             };
             assert!(fits, "{name}: {key} {path} is {}", schema["type"]);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs Go to fetch the samples"]
+fn every_real_sample_is_charged() {
+    let folders = [
+        (
+            "SparkApplication",
+            "github.com/kubeflow/spark-operator/v2",
+            "examples",
+        ),
+        ("RayService", RAY, "config/samples"),
+        ("JAXJob", TRAINING, "examples/jax/cpu-demo"),
+    ];
+    for (kind, module, folder) in folders {
+        let files = std::fs::read_dir(module_dir(module).join(folder)).unwrap();
+        let files = files.map(|file| file.unwrap().path());
+        // One has a placeholder that is no YAML.
+        let is_sample =
+            |text: String| text.contains(&format!("\nkind: {kind}")) && !text.contains("image: {");
+        let mut samples: Vec<_> = files
+            .filter(|file| std::fs::read_to_string(file).is_ok_and(is_sample))
+            .flat_map(|file| manifest::read(file).unwrap())
+            .collect();
+        samples.retain(|object| object["kind"] == kind);
+        assert!(!samples.is_empty(), "{kind}");
+        for sample in samples {
+            let description = JobDescription::known(&Gvk::of_json(&sample).unwrap()).unwrap();
+            let job = JobKind::declared(description).decode(&sample).unwrap();
+            let sets = job.pod_sets().unwrap();
+            assert!(sets.iter().any(|set| set.count > 0), "{sample}");
+            let is_sized = |set: &_| {
+                PodSet::requests_per_pod(set)
+                    .unwrap()
+                    .amount("memory")
+                    .is_positive()
+            };
+            assert!(
+                kind != "SparkApplication" || sets.iter().all(is_sized),
+                "{sample}"
+            );
         }
     }
 }

@@ -9,7 +9,7 @@ use workload_testkit::{ControlPlane, Scope, stand_in_crd};
 
 use crate::support::{queued, template};
 
-fn example(name: &str) -> Command {
+pub(crate) fn example(name: &str) -> Command {
     let tests = std::env::current_exe().unwrap();
     Command::new(
         tests

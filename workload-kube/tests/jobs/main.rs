@@ -12,6 +12,7 @@ mod render;
 
 mod admission;
 mod checks;
+mod declared;
 mod definitions;
 mod examples;
 mod kueue_v0_19;

@@ -2,13 +2,14 @@
 
 use serde_json::{Value, json};
 use workload_core::kueue::{JobDescription, JobKind, JobReconciler, Options, keys};
+use workload_core::object::Gvk;
 use workload_kube::operator::Operator;
 use workload_testkit::kueue::{API_VERSION, Kueue};
 use workload_testkit::{ControlPlane, Namespace, Scope, stand_in_crd};
 
 use crate::support::{HOSTNAME, job, queued, template};
 
-const FRAMEWORKS: [&str; 7] = [
+const FRAMEWORKS: [&str; 9] = [
     "batch/job",
     "jobset.x-k8s.io/jobset",
     "kubeflow.org/pytorchjob",
@@ -16,6 +17,8 @@ const FRAMEWORKS: [&str; 7] = [
     "kubeflow.org/mpijob",
     "ray.io/raycluster",
     "ray.io/rayjob",
+    "ray.io/rayservice",
+    "kubeflow.org/jaxjob",
 ];
 
 fn batch_jobs() -> Vec<Value> {
@@ -59,6 +62,8 @@ fn declared_jobs() -> Vec<Value> {
         ("kubeflow.org/v1", "TFJob", json!({"runPolicy": {"suspend": true}, "tfReplicaSpecs": roles})),
         ("kubeflow.org/v2beta1", "MPIJob", json!({"runPolicy": policy, "mpiReplicaSpecs": {"Launcher": replicas(1), "Worker": replicas(2)}})),
         ("ray.io/v1", "RayJob", json!({"suspend": true, "submissionMode": "K8sJobMode", "rayClusterSpec": cluster})),
+        ("kubeflow.org/v1", "JAXJob", json!({"runPolicy": policy, "jaxReplicaSpecs": {"Worker": replicas(2)}})),
+        ("ray.io/v1", "RayService", json!({"rayClusterConfig": cluster})),
         ("ray.io/v1", "RayCluster", cluster),
     ]
     .map(|(api_version, kind, spec)| queued(api_version, kind, "declared", &spec))
@@ -94,8 +99,9 @@ async fn workloads(ns: &Namespace, count: usize) -> Vec<Value> {
 
 fn operator() -> Operator {
     let options = Options::new().copy_label("team");
-    let declared = JobDescription::shipped()
+    let declared = declared_jobs()
         .into_iter()
+        .map(|job| JobDescription::known(&Gvk::of_json(&job).unwrap()).unwrap())
         .map(|description| JobReconciler::new(JobKind::declared(description), options.clone()));
     declared
         .fold(Operator::new(), Operator::reconciler)

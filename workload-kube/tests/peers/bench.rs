@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 use workload_core::kueue::{JobDescription, JobKind, Options};
+use workload_core::object::Gvk;
 use workload_core::resources::ResourceList;
 use workload_core::session::{Applied, Error, OnChange, Runtime};
 use workload_kube::SessionClient;
@@ -15,9 +16,10 @@ use workload_testkit::{Behavior, ControlPlane, Namespace, RunningOperator, condi
 
 use crate::objects::{has_ended, holds, merged, requests, session, text};
 
-const CONTROLLERS: [Controller; 3] = [
+const CONTROLLERS: [Controller; 4] = [
     Controller::JobSet,
     Controller::KubeRay,
+    Controller::KubeRayV1_6,
     Controller::TrainingOperator,
 ];
 const POD_SET: &str = "kueue.x-k8s.io/podset";
@@ -31,17 +33,26 @@ pub(crate) struct Bench {
     client: SessionClient,
 }
 
-async fn plane() -> &'static ControlPlane {
-    static KUEUE: OnceCell<&Kueue> = OnceCell::const_new();
+/// The shared one, or for the second KubeRay another.
+async fn plane(controller: Controller) -> &'static ControlPlane {
+    static KUEUES: [OnceCell<&Kueue>; 2] = [const { OnceCell::const_new() }; 2];
+    let is_apart = |it: Controller| it == Controller::KubeRayV1_6;
     let start = async || {
         let mut crds = Vec::new();
-        for controller in CONTROLLERS {
-            crds.extend(controller.crds().await.unwrap());
+        for other in CONTROLLERS {
+            if is_apart(other) == is_apart(controller) {
+                crds.extend(other.crds().await.unwrap());
+            }
         }
         let plane = ControlPlane::builder().crds(crds);
         Kueue::builder().shared(plane).await.unwrap()
     };
-    KUEUE.get_or_init(start).await.plane()
+    let slot = &KUEUES[usize::from(is_apart(controller))];
+    slot.get_or_init(start).await.plane()
+}
+
+pub(crate) fn known(api_version: &str, kind: &str) -> JobDescription {
+    JobDescription::known(&Gvk::new(api_version, kind)).unwrap()
 }
 
 pub(crate) fn shipped(kind: &str) -> JobDescription {
@@ -53,8 +64,8 @@ pub(crate) fn shipped(kind: &str) -> JobDescription {
 
 impl Bench {
     pub(crate) async fn new(controller: Controller) -> Self {
-        static PEERS: [OnceCell<Peer>; 3] = [const { OnceCell::const_new() }; 3];
-        let plane = plane().await;
+        static PEERS: [OnceCell<Peer>; 4] = [const { OnceCell::const_new() }; 4];
+        let plane = plane(controller).await;
         let slot = CONTROLLERS.iter().position(|known| *known == controller);
         let start = async || controller.start(plane).await.unwrap();
         let peer = PEERS[slot.unwrap()].get_or_init(start).await;
@@ -139,8 +150,7 @@ impl Bench {
     }
 
     /// Waits until the pods that run are just those that the Workload is charged for.
-    pub(crate) async fn runs_as_charged(&self, job: &Value, count: usize) {
-        let workload = self.workload(holds("PodsReady")).await;
+    pub(crate) async fn pods_are_as_charged(&self, workload: &Value, count: usize) {
         let mut charged = Vec::<(String, ResourceList)>::new();
         for set in workload["spec"]["podSets"].as_array().unwrap() {
             let each = (text(set, "/name").to_owned(), requests(&set["template"]));
@@ -169,7 +179,12 @@ impl Bench {
         eventually(&what, running, |running| *running == charged)
             .await
             .unwrap();
+    }
 
+    /// As [`pods_are_as_charged`](Self::pods_are_as_charged), and until the session is ready.
+    pub(crate) async fn runs_as_charged(&self, job: &Value, count: usize) {
+        let workload = self.workload(holds("PodsReady")).await;
+        self.pods_are_as_charged(&workload, count).await;
         self.wait_ready(job, PATIENCE).await.unwrap();
         let runtime = session(job);
         runtime
@@ -186,7 +201,7 @@ impl Bench {
         self.ns.patch(&workload, &patch).await.unwrap();
     }
 
-    async fn set_queue(&self, stop_policy: &str) {
+    pub(crate) async fn set_queue(&self, stop_policy: &str) {
         let queue = self
             .ns
             .get(API_VERSION, "LocalQueue", "main")

@@ -23,6 +23,10 @@ async fn a_set_is_evicted_resumed_completed_and_deleted() {
     bench.start(&set, PODS).await;
     bench.evict_and_resume(&set, PODS).await;
     bench.set_pods("workers", Behavior::Succeed).await;
+    let reclaimed = json!([{"name": "workers", "count": 4}]);
+    bench
+        .workload(|workload| workload["status"]["reclaimablePods"] == reclaimed)
+        .await;
     bench.set_pods("driver", Behavior::Succeed).await;
     bench.ends(&set, "Succeeded").await;
     bench.delete(&set).await;

@@ -3,7 +3,7 @@ use workload_core::kueue::JobDescription;
 use workload_testkit::Behavior;
 use workload_testkit::peers::Controller;
 
-use crate::bench::{Bench, shipped};
+use crate::bench::{Bench, known, shipped};
 use crate::objects::{queued, template};
 
 fn job(kind: &str, specs: &str, container: &str, roles: &[(&str, u32)]) -> Value {
@@ -42,7 +42,7 @@ async fn lives(description: JobDescription, job: &Value, pods: usize, leader: &s
 }
 
 fn described(kind: &str) -> JobDescription {
-    JobDescription::from_json(&json!({"apiVersion": "kubeflow.org/v1", "kind": kind})).unwrap()
+    known("kubeflow.org/v1", kind)
 }
 
 #[tokio::test]

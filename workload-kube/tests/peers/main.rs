@@ -7,3 +7,4 @@ mod kit;
 mod kubeflow;
 mod kuberay;
 mod objects;
+mod ray_service;

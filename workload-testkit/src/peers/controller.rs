@@ -15,6 +15,8 @@ pub enum Controller {
     JobSet,
     /// KubeRay v1.5.1, for RayCluster, RayJob and RayService. Its user is `kuberay`.
     KubeRay,
+    /// KubeRay v1.6.2, which can suspend a RayService. It cannot share a control plane with v1.5.1.
+    KubeRayV1_6,
     /// Kubeflow's training operator v1.9.3, for the kinds of `kubeflow.org/v1`, without its
     /// validating webhooks. Its user is `training-operator`.
     TrainingOperator,
@@ -66,6 +68,14 @@ impl Controller {
                 crds: "config/crd/bases",
                 webhooks: None,
                 without_go,
+            },
+            Self::KubeRayV1_6 => GoProgram {
+                files: &[
+                    ("go.mod", include_str!("modules/kuberay-v1.6/go.mod")),
+                    ("go.sum", include_str!("modules/kuberay-v1.6/go.sum")),
+                    ("main.go", include_str!("modules/kuberay/main.go")),
+                ],
+                ..Self::KubeRay.program()
             },
             Self::TrainingOperator => GoProgram {
                 name: "training-operator",

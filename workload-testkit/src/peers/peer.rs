@@ -110,14 +110,14 @@ impl Peer {
                 write_file(&file, configuration.to_string())?;
                 args.push(format!("--config={}", file.display()));
             }
-            Controller::KubeRay => {
+            Controller::KubeRay | Controller::KubeRayV1_6 => {
                 let port = dashboard.insert(RayDashboard::start().await?).port();
                 args.extend([health_flag, format!("--ray-port={port}")]);
             }
             Controller::TrainingOperator => args.push(health_flag),
         }
         let mut command = Process::server_command(plane.sandbox(), &path, &args);
-        if controller == Controller::KubeRay {
+        if matches!(controller, Controller::KubeRay | Controller::KubeRayV1_6) {
             // After a suspension that overtook a new pod, KubeRay makes no more pods of that group
             // until it next looks at the cluster, by default in five minutes.
             command.env("RAYCLUSTER_DEFAULT_REQUEUE_SECONDS_ENV", "10");

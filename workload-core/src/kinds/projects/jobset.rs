@@ -2,8 +2,8 @@ use serde_json::Value;
 
 use super::batch::{JOB_GVK, job_layout};
 use crate::kinds::entry::{KnownKind, Outcome, OwnerRole, TemplateChange};
-use crate::kinds::fields::{condition, holds_since, items, number, path};
-use crate::kinds::layout::CountFactor;
+use crate::kinds::fields::{condition, holds_since, items, number, path, text};
+use crate::kinds::layout::{CountFactor, LocatedTemplate};
 
 pub(in crate::kinds) fn job_set() -> KnownKind {
     let replicas = path("spec.replicatedJobs[*].replicas");
@@ -23,6 +23,7 @@ pub(in crate::kinds) fn job_set() -> KnownKind {
         active: is_active,
         suspended_since: |object| holds_since(object, "Suspended"),
         ready: is_ready,
+        reclaimable,
         outcome: Some(outcome),
         ..KnownKind::new("jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets")
     }
@@ -30,6 +31,23 @@ pub(in crate::kinds) fn job_set() -> KnownKind {
 
 fn outcome(set: &Value) -> Option<Outcome> {
     Outcome::of_conditions(set, "Completed")
+}
+
+/// The pods of the Jobs that have succeeded, unless a restart could make those again. Kueue does not
+/// let a Workload take reclaimed quota back.
+fn reclaimable(set: &Value, pods: &LocatedTemplate) -> i32 {
+    let policy = &set["spec"]["failurePolicy"];
+    let is_unlimited = |rule: &Value| text(&rule["action"]).ends_with("IgnoreMaxRestarts");
+    if number(&policy["maxRestarts"]) > 0 || items(&policy["rules"]).iter().any(is_unlimited) {
+        return 0;
+    }
+    let mut statuses = items(&set["status"]["replicatedJobsStatus"]).iter();
+    let own = statuses.find(|status| text(&status["name"]).eq_ignore_ascii_case(&pods.name));
+    let succeeded = own.map_or(0, |status| number(&status["succeeded"]));
+    let each = pods
+        .count
+        .checked_div(pods.indexing.sub_group_count.unwrap_or(1));
+    i32::try_from(succeeded * i128::from(each.unwrap_or(0))).unwrap_or(0)
 }
 
 fn jobs(set: &Value, state: &str) -> i128 {

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use super::batch::JOB_GVK;
 use crate::kinds::entry::{KnownKind, Outcome, OwnerRole, Refusal, TemplateChange};
-use crate::kinds::fields::{condition, holds, items, path, text};
+use crate::kinds::fields::{condition, holds, last_write, path, text};
 use crate::kinds::layout::{CountRule, LocatedTemplate, TemplateLayout};
 use crate::kinds::pods::ExpectedPods;
 use crate::object::Gvk;
@@ -76,8 +76,7 @@ pub(in crate::kinds) fn job() -> KnownKind {
     }
 }
 
-/// It has no field that suspends it: KubeRay answers a change of `rayClusterConfig.suspend` with a
-/// second cluster, and keeps the first.
+/// KubeRay passes a suspension on to the service's cluster from v1.6.2.
 pub(in crate::kinds) fn service() -> KnownKind {
     KnownKind {
         owner_role: OwnerRole::Queued,
@@ -89,14 +88,28 @@ pub(in crate::kinds) fn service() -> KnownKind {
         template_change: TemplateChange::RolledOut,
         pod_owners: vec![CLUSTER_GVK, JOB_GVK],
         refusals: |service| autoscaling(service, "spec.rayClusterConfig"),
-        active: |service| {
-            let cluster = |which| text(&service["status"][which]["rayClusterName"]);
-            !cluster("activeServiceStatus").is_empty()
-                || !cluster("pendingServiceStatus").is_empty()
-        },
+        suspend: Some(path("spec.rayClusterConfig.suspend")),
+        surges_on: Some(path("spec.rayClusterConfig")),
+        active: service_is_active,
+        suspended_since: |service| last_write(service, "").filter(|_| is_suspended(service)),
         ready: |service| holds(service, "Ready"),
         ..KnownKind::new(V1, "RayService", "rayservices")
     }
+}
+
+fn is_suspended(service: &Value) -> bool {
+    service["spec"]["rayClusterConfig"]["suspend"] == true
+}
+
+/// KubeRay stops writing the status once the head is gone, so it never shows that a suspension is
+/// over. In an upgrade, the suspension reaches only the newer of the two clusters.
+fn service_is_active(service: &Value) -> bool {
+    let exists = |which| !text(&service["status"][which]["rayClusterName"]).is_empty();
+    let (active, pending) = (
+        exists("activeServiceStatus"),
+        exists("pendingServiceStatus"),
+    );
+    (active && pending) || ((active || pending) && !is_suspended(service))
 }
 
 fn layouts(spec: &str) -> Vec<TemplateLayout> {
@@ -188,12 +201,7 @@ fn cluster_is_active(cluster: &Value) -> bool {
 
 /// The status has no time for it, but is not written again until the job is resumed.
 fn job_suspended_since(job: &Value) -> Option<Timestamp> {
-    let writes = items(&job["metadata"]["managedFields"]).iter();
-    writes
-        .filter(|write| write["subresource"] == "status")
-        .filter_map(|write| text(&write["time"]).parse().ok())
-        .max()
-        .filter(|_| job["status"]["jobDeploymentStatus"] == "Suspended")
+    last_write(job, "status").filter(|_| job["status"]["jobDeploymentStatus"] == "Suspended")
 }
 
 fn job_outcome(job: &Value) -> Option<Outcome> {

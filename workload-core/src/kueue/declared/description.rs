@@ -1,16 +1,18 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, de};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::predicate::Predicate;
-use crate::kinds::{KnownKind, TemplateLayout};
-use crate::kueue::PodSet;
+use super::expected::sizing_fields;
+use super::fields::Fields;
+use super::validation::{DescriptionError, fault, require};
+use crate::kinds::KnownKind;
 use crate::manifest;
 use crate::names::NameRule;
 use crate::object::{ApiResource, Gvk};
-use crate::path::{ExpectedField, FieldPath, Step};
+use crate::path::{ExpectedField, FieldPath};
 
+/// Programs queue all of these, so one more would need a CRD and permissions that they lack.
 const SHIPPED: [&str; 6] = [
     include_str!("../../../descriptions/jobset.yaml"),
     include_str!("../../../descriptions/mpijob.yaml"),
@@ -42,15 +44,16 @@ const SHIPPED: [&str; 6] = [
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 ///
-/// For a [known kind](crate::kinds) that can be suspended, `apiVersion` and `kind` are enough: a
+/// For a [known kind](crate::kinds) that can be suspended, and for `SparkApplication`,
+/// `FlinkDeployment` and Kubeflow's Notebook, `apiVersion` and `kind` are enough: a
 /// description without `active` takes every key that it leaves out from the table, and adds to the
 /// table's `refuse` and `skip`. One with `active` takes only `plural` and `podSets`.
 ///
 /// | Key | Meaning |
 /// |---|---|
 /// | `apiVersion`, `kind`, `plural` | The kind. A [known kind](crate::kinds) needs no plural. |
-/// | `suspend` | The [path](FieldPath) of the boolean that holds the job back. |
-/// | `podSets` | A list of [`TemplateLayout`]s. A known kind needs none. |
+/// | `suspend` | The [path](FieldPath) of the boolean that holds the job back. Or `{field, suspended, running}`: a path and its two values. Or `{annotation}`: a key that stops the job while it is there. |
+/// | `podSets` | A list of [`TemplateLayout`](crate::kinds::TemplateLayout)s. Each may also have the keys of the next table. A known kind needs none. |
 /// | `active` | A test: some pod still runs. |
 /// | `ready` | A test: all pods are ready. By default, `active`. |
 /// | `succeeded`, `failed` | Tests, tried in this order. A kind with neither never finishes. |
@@ -59,6 +62,13 @@ const SHIPPED: [&str; 6] = [
 /// | `skip` | A test: leave this object alone. |
 /// | `refuse` | A list of `{when, message}`: tests that the validating webhook refuses a job for. |
 /// | `helperPods` | A list of `{name, when, template, default, imageFrom}`: single pods that the controller runs `when` a test holds, from a `default` template if the job has none at `template`. |
+///
+/// | Key of a pod set | Meaning |
+/// |---|---|
+/// | `resources` | The path of `requests` and `limits` that the controller gives the first container. |
+/// | `requests` | By resource, the path of an amount that it gives that container. With either key, the template may be absent. |
+/// | `minCount` | The path of the fewest pods that the job accepts, or `{annotation}`. A partial admission is written to the one `count`. |
+/// | `reclaimable` | The path, under `status`, of the number of pods that have ended and will not be replaced. |
 ///
 /// | Test | Holds when |
 /// |---|---|
@@ -74,81 +84,6 @@ pub struct JobDescription {
     pub(super) expected: Vec<ExpectedField>,
 }
 
-#[derive(Debug, Deserialize)]
-#[serde(
-    rename_all = "camelCase",
-    deny_unknown_fields,
-    expecting = "a job description"
-)]
-pub(super) struct Fields {
-    api_version: String,
-    kind: String,
-    plural: Option<String>,
-    pub(super) suspend: FieldPath,
-    #[serde(default)]
-    pub(super) pod_sets: Vec<TemplateLayout>,
-    #[serde(default)]
-    pub(super) helper_pods: Vec<HelperPod>,
-    pub(super) active: Option<Predicate>,
-    pub(super) ready: Option<Predicate>,
-    pub(super) succeeded: Option<Predicate>,
-    pub(super) failed: Option<Predicate>,
-    pub(super) message: Option<FieldPath>,
-    pub(super) priority_class: Option<FieldPath>,
-    pub(super) skip: Option<Predicate>,
-    #[serde(default)]
-    pub(super) refuse: Vec<Refusal>,
-    /// The entry that says which pods there are, if the description has no `podSets`.
-    #[serde(skip)]
-    pub(super) table_pods: Option<&'static KnownKind>,
-    /// The entry that stands in for every other key left out, if the description has no `active`.
-    #[serde(skip)]
-    pub(super) table: Option<&'static KnownKind>,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub(super) struct HelperPod {
-    pub(super) name: String,
-    pub(super) when: Predicate,
-    pub(super) template: FieldPath,
-    pub(super) default: Value,
-    pub(super) image_from: Option<FieldPath>,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Refusal {
-    pub(super) when: Predicate,
-    pub(super) message: String,
-}
-
-/// What is wrong with a [`JobDescription`].
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{field}{}{problem}", if field.is_empty() { "" } else { ": " })]
-#[non_exhaustive]
-pub struct DescriptionError {
-    /// The key at fault, such as `podSets[0].count[0].path`; empty for the whole description.
-    pub field: String,
-    /// The fault.
-    pub problem: String,
-}
-
-fn fault(field: impl Into<String>, problem: impl std::fmt::Display) -> DescriptionError {
-    DescriptionError {
-        field: field.into(),
-        problem: problem.to_string(),
-    }
-}
-
-fn require(holds: bool, field: &str, problem: &str) -> Result<(), DescriptionError> {
-    if holds {
-        Ok(())
-    } else {
-        Err(fault(field, problem))
-    }
-}
-
 impl JobDescription {
     /// Checks and loads a description, such as one of the objects that [`manifest::read`] gives.
     ///
@@ -156,16 +91,18 @@ impl JobDescription {
     ///
     /// If a key is unknown, missing or wrong.
     pub fn from_json(description: &Value) -> Result<Self, DescriptionError> {
-        let known = Gvk::of_json(description).as_ref().and_then(KnownKind::find);
+        let known = Gvk::of_json(description)
+            .as_ref()
+            .and_then(KnownKind::find_for_queueing);
         let table = known.filter(|_| description["active"].is_null());
         let mut description = description.clone();
         if let (Some(table), Value::Object(keys)) = (table, &mut description) {
-            for (key, path) in [
-                ("suspend", table.suspend_field()),
-                ("priorityClass", table.priority_class_field()),
+            for (key, value) in [
+                ("suspend", json!(table.switch())),
+                ("priorityClass", json!(table.priority_class_field())),
             ] {
-                if let Some(path) = path {
-                    keys.entry(key).or_insert_with(|| path.to_string().into());
+                if !value.is_null() {
+                    keys.entry(key).or_insert(value);
                 }
             }
         }
@@ -212,7 +149,8 @@ impl JobDescription {
         let resource = ApiResource::new(gvk, plural);
 
         if fields.pod_sets.is_empty() {
-            fields.table_pods = known.filter(|known| !known.layouts().is_empty());
+            fields.table_pods =
+                known.filter(|known| known.assembly().is_some() || !known.layouts().is_empty());
             let problem = "say where at least one pod template is";
             require(fields.table_pods.is_some(), "podSets", problem)?;
         }
@@ -225,8 +163,14 @@ impl JobDescription {
         })
     }
 
-    /// The descriptions of JobSet, MPIJob, PyTorchJob, RayCluster, RayJob and TFJob. They are also
-    /// files in this crate's `descriptions` folder.
+    /// The description of a kind whose `apiVersion` and `kind` are enough; `None` for any other.
+    pub fn known(gvk: &Gvk) -> Option<Self> {
+        Self::from_json(&json!({"apiVersion": gvk.api_version(), "kind": gvk.kind()})).ok()
+    }
+
+    /// The descriptions of JobSet, MPIJob, PyTorchJob, RayCluster, RayJob and TFJob. This list does
+    /// not grow: ask for other kinds with [`known`](Self::known), or take their files from this
+    /// crate's `descriptions` folder.
     pub fn shipped() -> Vec<Self> {
         let documents = SHIPPED
             .iter()
@@ -235,6 +179,14 @@ impl JobDescription {
         documents
             .filter_map(|document| Self::from_json(&document).ok())
             .collect()
+    }
+
+    /// The paths of its `podSets` that lead to nothing in `job`. An absent count is taken as 1 and an
+    /// absent request as none, so in a dry run each of these may be a misspelling.
+    pub fn absent_from(&self, job: &Value) -> Vec<FieldPath> {
+        let paths = self.fields.pod_sets.iter().flat_map(sizing_fields);
+        let absent = paths.filter(|(path, _)| path.expand(job).is_ok_and(|found| found.is_empty()));
+        absent.map(|(path, _)| path.clone()).collect()
     }
 
     /// The kind that it describes.
@@ -247,129 +199,4 @@ impl<'de> Deserialize<'de> for JobDescription {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Self::from_json(&Value::deserialize(deserializer)?).map_err(de::Error::custom)
     }
-}
-
-impl Fields {
-    fn check(&self) -> Result<(), DescriptionError> {
-        let only_keys =
-            |path: &FieldPath| path.steps().iter().all(|step| matches!(step, Step::Key(_)));
-        require(
-            is_in_spec(&self.suspend) && only_keys(&self.suspend),
-            "suspend",
-            "use keys under spec, such as spec.suspend",
-        )?;
-        check_single("message", self.message.as_ref())?;
-        check_single("priorityClass", self.priority_class.as_ref())?;
-        for (index, layout) in self.pod_sets.iter().enumerate() {
-            let at = format!("podSets[{index}]");
-            check_layout(&at, layout)?;
-            let mut earlier = self.pod_sets.iter().take(index);
-            require(
-                !earlier.any(|other| other.template == layout.template),
-                &format!("{at}.template"),
-                "it is listed twice",
-            )?;
-            let is_unnamed = layout.name.is_none()
-                && layout.name_from.is_none()
-                && layout.template.wildcards().next().is_none();
-            require(
-                !is_unnamed || self.pod_sets.len() == 1,
-                &format!("{at}.name"),
-                "name each of several pod sets",
-            )?;
-            let mut earlier = self.pod_sets.iter().take(index);
-            require(
-                layout.name.is_none() || !earlier.any(|other| other.name == layout.name),
-                &format!("{at}.name"),
-                "it is used twice",
-            )?;
-        }
-        for (index, helper) in self.helper_pods.iter().enumerate() {
-            let at = |key| format!("helperPods[{index}].{key}");
-            NameRule::DnsLabel
-                .check(&helper.name)
-                .map_err(|error| fault(at("name"), error))?;
-            require(
-                is_in_spec(&helper.template) && only_keys(&helper.template),
-                &at("template"),
-                "use keys under spec",
-            )?;
-            PodSet::new(&helper.name, 1, &helper.default)
-                .map_err(|error| fault(at("default"), error))?;
-            check_single(&at("imageFrom"), helper.image_from.as_ref())?;
-        }
-        Ok(())
-    }
-}
-
-fn is_in_spec(path: &FieldPath) -> bool {
-    matches!(path.steps(), [Step::Key(first), _, ..] if first == "spec")
-}
-
-fn check_single(field: &str, path: Option<&FieldPath>) -> Result<(), DescriptionError> {
-    require(
-        path.is_none_or(|path| !path.is_root() && path.wildcards().next().is_none()),
-        field,
-        "name one field, without wildcards",
-    )
-}
-
-fn check_layout(at: &str, layout: &TemplateLayout) -> Result<(), DescriptionError> {
-    require(
-        is_in_spec(&layout.template),
-        &format!("{at}.template"),
-        "use a path under spec, such as spec.template",
-    )?;
-    require(
-        layout.name.is_none() || layout.name_from.is_none(),
-        &format!("{at}.nameFrom"),
-        "set either it or name",
-    )?;
-    let texts = [
-        (
-            "name",
-            layout.name.as_ref().map(|name| name.to_lowercase()),
-            NameRule::DnsLabel,
-        ),
-        (
-            "podIndexLabel",
-            layout.pod_index_label.clone(),
-            NameRule::LabelKey,
-        ),
-        (
-            "subGroupIndexLabel",
-            layout.sub_group_index_label.clone(),
-            NameRule::LabelKey,
-        ),
-    ];
-    for (key, text, rule) in texts {
-        text.map_or(Ok(()), |text| rule.check(&text))
-            .map_err(|error| fault(format!("{at}.{key}"), error))?;
-    }
-
-    let mut paths = vec![
-        ("nameFrom".to_owned(), layout.name_from.as_ref()),
-        ("hosts".to_owned(), layout.hosts.as_ref()),
-        ("subGroupCount".to_owned(), layout.sub_group_count.as_ref()),
-    ];
-    for (index, factor) in layout.count.iter().enumerate() {
-        paths.extend([
-            (format!("count[{index}].path"), Some(&factor.path)),
-            (format!("count[{index}].atMost"), factor.at_most.as_ref()),
-        ]);
-    }
-    paths.into_iter().try_for_each(|(key, path)| {
-        let mut available = layout.template.wildcards();
-        let fits = path.is_none_or(|path| {
-            is_in_spec(path)
-                && path
-                    .wildcards()
-                    .all(|wildcard| available.next() == Some(wildcard))
-        });
-        require(
-            fits,
-            &format!("{at}.{key}"),
-            "use a path under spec whose wildcards are the first of the template's",
-        )
-    })
 }

@@ -1,8 +1,32 @@
 //! The fields that a description says its kind has.
 
-use super::description::Fields;
+use serde_json::Value;
+
+use super::fields::Fields;
 use super::predicate::Predicate;
+use crate::kinds::{MinCount, Switch, TemplateLayout};
 use crate::path::{ExpectedField, FieldPath, FieldType};
+
+/// The fields of a spec that say which pods a layout has.
+pub(super) fn sizing_fields(
+    layout: &TemplateLayout,
+) -> impl Iterator<Item = (&FieldPath, FieldType)> {
+    let factors = layout.count.iter();
+    let counts = factors.flat_map(|factor| [&factor.path].into_iter().chain(&factor.at_most));
+    let least = match &layout.min_count {
+        Some(MinCount::Field(path)) => Some(path),
+        _ => None,
+    };
+    let counts = counts
+        .chain(&layout.hosts)
+        .chain(&layout.sub_group_count)
+        .chain(least);
+    let amounts = layout.resources.iter().chain(layout.requests.values());
+    [(&layout.template, FieldType::PodTemplate)]
+        .into_iter()
+        .chain(counts.map(|path| (path, FieldType::Integer)))
+        .chain(amounts.map(|path| (path, FieldType::Any)))
+}
 
 impl Fields {
     /// Every path that the description's author wrote, with the type that it needs. The table's
@@ -15,14 +39,24 @@ impl Fields {
                 found.push(field);
             }
         };
-        expect(&self.suspend, FieldType::Boolean);
+        match &self.suspend {
+            Switch::Flag(field) => expect(field, FieldType::Boolean),
+            Switch::Value {
+                field, suspended, ..
+            } => match suspended {
+                Value::Bool(_) => expect(field, FieldType::Boolean),
+                Value::Number(_) => expect(field, FieldType::Integer),
+                _ => expect(field, FieldType::String),
+            },
+            Switch::Annotation { .. } => {}
+        }
         for layout in &self.pod_sets {
-            expect(&layout.template, FieldType::PodTemplate);
-            let factors = layout.count.iter();
-            let counts =
-                factors.flat_map(|factor| [&factor.path].into_iter().chain(&factor.at_most));
-            for path in counts.chain(&layout.hosts).chain(&layout.sub_group_count) {
-                expect(path, FieldType::Integer);
+            let done = layout
+                .reclaimable
+                .iter()
+                .map(|path| (path, FieldType::Integer));
+            for (path, type_) in sizing_fields(layout).chain(done) {
+                expect(path, type_);
             }
         }
         for helper in &self.helper_pods {

@@ -4,16 +4,21 @@ use k8s_openapi::jiff::Timestamp;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use super::description::{Fields, JobDescription};
+use super::beside::{Beside, blank_template};
+use super::description::JobDescription;
+use super::fields::Fields;
+use super::placement::place;
 use super::pods::{pod_sets, text};
 use super::predicate::Predicate;
 use crate::admission::FieldError;
-use crate::kinds::{ExpectedPods, KnownKind};
+use crate::kinds::{ExpectedPods, KnownKind, Switch};
 use crate::kueue::podset::equivalence;
-use crate::kueue::{Completion, GenericJob, JobError, JobKind, PodSet, PodSetInfo, Workload};
+use crate::kueue::{
+    Completion, GenericJob, JobError, JobKind, PodSet, PodSetInfo, ReclaimablePods, Workload,
+};
 use crate::path::{FieldPath, PathError};
 
-/// The annotation of a job of a known kind that has been started or stopped here.
+/// The annotation of a job of a known kind, or one with a stop annotation, that has been started or stopped here.
 const LAST_RUN: &str = "workload-core/last-run";
 /// It was admitted for all the pods that the table of known kinds expects.
 const FULLY_CHARGED: &str = "fully-charged";
@@ -36,16 +41,9 @@ impl JobKind<DeclaredJob> {
             expected,
         } = description;
         Self::with_decoder(resource, move |object| {
-            if fields
-                .suspend
-                .find(object)?
-                .is_some_and(|suspend| !suspend.is_boolean())
-            {
-                return Err(PathError::WrongType {
-                    path: fields.suspend.clone(),
-                    expected: "true or false",
-                }
-                .into());
+            fields.suspend.check(object)?;
+            if let Some(assembly) = fields.assembly() {
+                (assembly.check)(object)?;
             }
             Ok(DeclaredJob {
                 fields: fields.clone(),
@@ -72,11 +70,25 @@ impl DeclaredJob {
         }
         let mut object = self.object.clone();
         for (pods, info) in pods.into_iter().zip(infos) {
+            if let Some(assembly) = self.fields.assembly() {
+                let mut assembled = pods.template.clone();
+                change(info, &mut assembled)?;
+                place(assembly, &mut object, &pods, &PodSetInfo::read(&assembled)?)?;
+                continue;
+            }
+            let beside = Beside::of(&self.fields.pod_sets, &pods);
             let template = pods.located.path.entry(&mut object)?;
             if template.is_null() {
-                *template = pods.template;
+                *template = beside.map_or_else(|| pods.template.clone(), |_| blank_template());
             }
             change(info, template)?;
+            if let Some(beside) = beside
+                && beside.min_count(&object)?.is_some()
+                && info.count != pods.located.count
+                && !self.is_stopped_by_user()
+            {
+                beside.resize(&mut object, info.count)?;
+            }
         }
         Ok(std::mem::replace(&mut self.object, object) != self.object)
     }
@@ -86,7 +98,9 @@ impl DeclaredJob {
     }
 
     fn set_last_run(&mut self, state: &str) -> Result<(), PathError> {
-        if self.fields.table_pods.is_some() {
+        if self.fields.table_pods.is_some()
+            || matches!(self.fields.suspend, Switch::Annotation { .. })
+        {
             let annotations = FieldPath::default().key("metadata").key("annotations");
             *annotations.key(LAST_RUN).entry(&mut self.object)? = state.into();
         }
@@ -129,38 +143,58 @@ impl DeclaredJob {
         own.or_else(|| Some(known(self.fields.table?, &self.object)))
     }
 
-    fn set_suspend(&mut self, suspend: bool) {
-        // Decoding has checked that the path leads through mappings.
-        if let Ok(field) = self.fields.suspend.entry(&mut self.object) {
-            *field = suspend.into();
-        }
+    /// Whether somebody else, or a culler, has put the stop annotation on a job that has run. It then
+    /// asks for no pods until they take that off. An admission would otherwise undo their stop.
+    fn is_stopped_by_user(&self) -> bool {
+        self.last_run().is_some() && self.fields.suspend.was_set_by_another(&self.object)
+    }
+
+    /// The field whose edit would have the controller start pods beside those that are charged.
+    fn surge(&self, old: &Self) -> Option<&FieldPath> {
+        let runs = !old.is_suspended() && !self.is_suspended();
+        self.fields
+            .table
+            .filter(|_| runs)?
+            .surge(&old.object, &self.object)
     }
 }
 
 impl GenericJob for DeclaredJob {
     fn is_suspended(&self) -> bool {
-        self.fields
-            .suspend
-            .get(&self.object)
-            .is_ok_and(|suspend| *suspend == true)
+        self.fields.suspend.is_on(&self.object)
     }
 
     fn suspend(&mut self) {
-        self.set_suspend(true);
+        // Decoding has checked that the path leads through mappings.
+        let _ = self.fields.suspend.set(&mut self.object, true);
     }
 
     fn pod_sets(&self) -> Result<Vec<PodSet>, JobError> {
-        pod_sets(&self.fields.pods(&self.object)?)
+        let pods = self.fields.pods(&self.object)?;
+        let mut sets = pod_sets(&pods)?;
+        for (set, pods) in sets.iter_mut().zip(&pods) {
+            if self.is_stopped_by_user() {
+                set.count = 0;
+            } else if let Some(beside) = Beside::of(&self.fields.pod_sets, pods) {
+                // Kueue takes no minimum below 1.
+                let least = beside.min_count(&self.object)?.filter(|_| set.count > 0);
+                set.min_count = least.map(|least| least.max(1));
+            }
+        }
+        Ok(sets)
     }
 
     fn run(&mut self, infos: &[PodSetInfo]) -> Result<(), JobError> {
+        if self.is_stopped_by_user() {
+            return Ok(());
+        }
         let mut started = self.clone();
         started.change_templates(
             self.fields.pods(&self.object)?,
             infos,
             PodSetInfo::merge_into,
         )?;
-        started.set_suspend(false);
+        self.fields.suspend.set(&mut started.object, false)?;
         if let Some(table) = self.fields.table {
             table.ask_for_clean_up(&mut started.object)?;
         }
@@ -216,8 +250,26 @@ impl GenericJob for DeclaredJob {
     }
 
     fn pods_ready(&self) -> bool {
-        self.test(self.fields.ready.as_ref(), KnownKind::is_ready)
-            .unwrap_or_else(|| self.is_active())
+        let ready = self.test(self.fields.ready.as_ref(), KnownKind::is_ready);
+        self.is_stopped_by_user() || ready.unwrap_or_else(|| self.is_active())
+    }
+
+    fn reclaimable_pods(&self) -> Vec<ReclaimablePods> {
+        let (fields, object) = (&self.fields, &self.object);
+        let done = |pods: &ExpectedPods| {
+            let count = match fields.table.and(fields.table_pods) {
+                Some(table) => table.reclaimable(object, &pods.located),
+                None => Beside::of(&fields.pod_sets, pods)?.reclaimable(object)?,
+            };
+            let count = count.min(pods.located.count);
+            (count > 0).then(|| ReclaimablePods::new(&pods.located.name, count))
+        };
+        fields
+            .pods(object)
+            .iter()
+            .flatten()
+            .filter_map(done)
+            .collect()
     }
 
     fn skip(&self) -> bool {
@@ -241,6 +293,12 @@ impl GenericJob for DeclaredJob {
             refusals.push(
                 "suspend the job for this edit, which changes the quota that it needs".to_owned(),
             );
+        }
+        if let Some(field) = old.and_then(|old| self.surge(old)) {
+            let switch = self.fields.suspend.path();
+            refusals.push(format!(
+                "set {switch} in the edit that changes {field}, or new pods would start beside those that have the quota"
+            ));
         }
         let forbid = |message| FieldError::forbidden("spec", message);
         refusals.iter().map(forbid).collect()

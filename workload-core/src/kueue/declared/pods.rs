@@ -2,16 +2,21 @@
 
 use serde_json::Value;
 
-use super::description::{Fields, HelperPod};
-use crate::kinds::{ExpectedPods, LocatedTemplate, TemplateLayout};
+use super::beside;
+use super::fields::{Fields, HelperPod};
+use crate::kinds::{Assembly, ExpectedPods, LocatedTemplate, TemplateLayout};
 use crate::kueue::{JobError, PodSet};
 use crate::path::FieldPath;
 
 impl Fields {
+    pub(super) fn assembly(&self) -> Option<&'static Assembly> {
+        self.table_pods?.assembly()
+    }
+
     pub(super) fn pods(&self, object: &Value) -> Result<Vec<ExpectedPods>, JobError> {
         let pods = match self.table_pods {
             Some(table) => table.pods_without_helper(object)?,
-            None => ExpectedPods::of(&self.pod_sets, object)?,
+            None => beside::pods(&self.pod_sets, object)?,
         };
         self.with_helpers(pods, object)
     }
@@ -19,7 +24,7 @@ impl Fields {
     /// The pods by the object's own counts and containers, without what its controller makes of
     /// them. Version 0.1.0 charged for these, and so does Kueue.
     pub(super) fn pods_as_written(&self, object: &Value) -> Result<Vec<ExpectedPods>, JobError> {
-        let Some(table) = self.table_pods else {
+        let Some(table) = self.table_pods.filter(|table| table.assembly().is_none()) else {
             return self.pods(object);
         };
         let layouts: Vec<_> = table

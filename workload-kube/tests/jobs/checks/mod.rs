@@ -1,6 +1,7 @@
 //! Admission checks, and the example `budget`.
 
 mod conformance;
+mod example;
 mod kueue;
 mod simulated;
 

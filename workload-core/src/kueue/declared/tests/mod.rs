@@ -1,7 +1,10 @@
+mod keys;
+mod projects;
+
 use serde_json::{Value, json};
 
 use super::*;
-use crate::kueue::{Completion, GenericJob, JobError, JobKind, PodSetInfo, Workload};
+use crate::kueue::{Completion, GenericJob, JobError, JobKind, PodSet, PodSetInfo, Workload};
 use crate::object::Gvk;
 
 fn render() -> Value {
@@ -13,12 +16,41 @@ fn render() -> Value {
 }
 
 fn shipped(kind: &str, object: &Value) -> DeclaredJob {
-    let description = JobDescription::shipped()
-        .into_iter()
-        .find(|description| description.resource().gvk().kind() == kind);
-    JobKind::declared(description.unwrap())
-        .decode(object)
-        .unwrap()
+    from_file(kind).decode(object).unwrap()
+}
+
+fn from_file(kind: &str) -> JobKind<DeclaredJob> {
+    let (root, name) = (env!("CARGO_MANIFEST_DIR"), kind.to_lowercase());
+    let documents = crate::manifest::read(format!("{root}/descriptions/{name}.yaml")).unwrap();
+    JobKind::declared(JobDescription::from_json(&documents[0]).unwrap())
+}
+
+/// Each pod set's name, count and requests, or what is wrong.
+fn charges(kind: &JobKind<DeclaredJob>, object: &Value) -> String {
+    let charge = |set: &PodSet| {
+        let requests = set.requests_per_pod().unwrap();
+        let amounts: Vec<_> = requests
+            .iter()
+            .map(|(name, amount)| format!("{name}={amount}"))
+            .collect();
+        format!("{} x{} {}", set.name, set.count, amounts.join(" "))
+    };
+    match kind.decode(object).and_then(|job| job.pod_sets()) {
+        Ok(sets) => sets.iter().map(charge).collect::<Vec<_>>().join("; "),
+        Err(error) => error.to_string(),
+    }
+}
+
+fn merged(mut object: Value, patch: &Value) -> Value {
+    json_patch::merge(&mut object, patch);
+    object
+}
+
+fn infos(job: &DeclaredJob) -> Vec<PodSetInfo> {
+    let sets = job.pod_sets().unwrap();
+    sets.iter()
+        .map(|set| PodSetInfo::of(set).unwrap())
+        .collect()
 }
 
 fn template() -> Value {

@@ -1,0 +1,3 @@
+# All other keys come from the table of known kinds.
+apiVersion: flink.apache.org/v1beta1
+kind: FlinkDeployment

@@ -1,0 +1,3 @@
+# All other keys come from the table of known kinds.
+apiVersion: kubeflow.org/v1
+kind: JAXJob
