@@ -272,6 +272,8 @@ impl Write {
                 });
             }
             Self::Patch { target, patch, .. } => (patch.clone(), target),
+            // An empty patch changes nothing, so it gives no empty status to an object that has none.
+            Self::PatchStatus { target, status } if *status == json!({}) => (json!({}), target),
             Self::PatchStatus { target, status } => (json!({"status": status}), target),
             Self::ApplyStatus { target, status, .. } => {
                 let ObjectRef {

@@ -155,30 +155,30 @@ async fn a_silent_watch_shows_in_readiness_and_in_a_metric_until_it_speaks_again
 #[tokio::test]
 async fn a_namespace_whose_writes_hang_leaves_workers_to_the_others() {
     let (plane, healthy) = cluster().await;
-    install(plane, "Gizmo").await;
-    let gizmo = |name: &str| {
-        let mut gizmo = widget(name, 1);
-        gizmo["kind"] = json!("Gizmo");
-        gizmo
+    install(plane, "Doodad").await;
+    let doodad = |name: &str| {
+        let mut doodad = widget(name, 1);
+        doodad["kind"] = json!("Doodad");
+        doodad
     };
     let stuck = plane.namespace().await.unwrap();
     for n in 0..8 {
-        stuck.create(&gizmo(&format!("g{n}"))).await.unwrap();
+        stuck.create(&doodad(&format!("g{n}"))).await.unwrap();
     }
     let path = format!("/namespaces/{}/", stuck.name());
     let client = faulty(plane, Arc::default(), move |line| {
         line.contains(&path).then_some(Fault::Hang)
     });
-    let mut gizmos = Widgets::mirror();
-    gizmos.watch = Watch::new(ApiResource::from_static(API, "Gizmo", "gizmos"));
-    let operator = (Operator::new().concurrency(4).reconciler(gizmos.clone()))
+    let mut doodads = Widgets::mirror();
+    doodads.watch = Watch::new(ApiResource::from_static(API, "Doodad", "doodads"));
+    let operator = (Operator::new().concurrency(4).reconciler(doodads.clone()))
         .request_timeout(Duration::from_hours(1))
         .shutdown_grace(Duration::ZERO);
     let work = async {
-        until("the stuck passes", || gizmos.begun() >= 2).await;
-        healthy.create(&gizmo("g")).await.unwrap();
-        let shown = |gizmo: &Value| gizmo["status"]["size"] == 1;
-        healthy.wait_for(API, "Gizmo", "g", shown).await.unwrap();
+        until("the stuck passes", || doodads.begun() >= 2).await;
+        healthy.create(&doodad("g")).await.unwrap();
+        let shown = |doodad: &Value| doodad["status"]["size"] == 1;
+        healthy.wait_for(API, "Doodad", "g", shown).await.unwrap();
     };
     operator.run(client, work).await.unwrap();
 }

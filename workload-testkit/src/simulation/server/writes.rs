@@ -288,7 +288,7 @@ impl Server {
         let old = self.pinned_for_status(target)?;
         let mut json = Value::clone(&old);
         json_patch::merge(slot(&mut json, &["status"]), patch);
-        if json["status"] == old["status"] {
+        if json["status"] == old["status"] || *patch == json!({}) {
             return Ok(old);
         }
         let owners = self.owners.entry(old.uid().to_owned()).or_default();
