@@ -7,7 +7,8 @@
 //! | Apply a manifest, wait until it is ready, pick a pod, delete it | [`SessionClient`] |
 //! | Have Kueue queue a kind of job | [`Operator::queue_jobs`](operator::Operator::queue_jobs) |
 //! | Run reconcilers and admission webhooks | [`Operator`](operator::Operator) |
-//! | Generate their RBAC and webhook configurations | [`Operator::manifests`](operator::Operator::manifests) |
+//! | Run a `kube::runtime::Controller` beside them | [`LeaderTask`](operator::LeaderTask) |
+//! | Generate the manifests that install them | [`Operator::manifests`](operator::Operator::manifests) |
 //!
 //! This operator has Kueue queue `batch/v1` Jobs, on one replica at a time:
 //!

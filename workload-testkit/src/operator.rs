@@ -114,13 +114,17 @@ impl ControlPlane {
                 default.apply(object).await?;
             }
         }
-        let Some(account) = manifests.iter().find(|o| o["kind"] == "ServiceAccount") else {
-            return Ok(());
-        };
-        let namespace = text_at(account, "/metadata/namespace")?;
-        let name = text_at(account, "/metadata/name")?;
-        let user = format!("system:serviceaccount:{namespace}:{name}");
-        for role in manifests {
+        for binding in manifests {
+            let Some(account) = binding.pointer("/subjects/0") else {
+                continue;
+            };
+            let (namespace, name) = (text_at(account, "/namespace")?, text_at(account, "/name")?);
+            let user = format!("system:serviceaccount:{namespace}:{name}");
+            let is_bound = |role: &&Value| {
+                role["kind"] == binding["roleRef"]["kind"]
+                    && role["metadata"] == binding["metadata"]
+            };
+            let role = manifests.iter().find(is_bound).unwrap_or(&Value::Null);
             for rule in items_at(role, "/rules") {
                 let review = access_review(&user, role, rule)?;
                 let is_allowed = |answer: &Value| answer["status"]["allowed"] == true;
@@ -137,8 +141,8 @@ impl ControlPlane {
 }
 
 impl RunningOperator {
-    /// Ends the operator as SIGKILL would: passes stop wherever they are and connections drop. Its
-    /// webhooks stay registered, so the API server refuses what they cover until a restart.
+    /// Ends the operator as SIGKILL would: passes and tasks stop wherever they are and connections
+    /// drop. Its webhooks stay registered, so the API server refuses what they cover until a restart.
     pub fn kill(&mut self) {
         if let Some(life) = self.life.take() {
             drop(life.kill);

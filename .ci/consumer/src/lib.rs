@@ -1,6 +1,8 @@
 //! The operator of a render farm. It starts the farm's asset cache, and has Kueue queue `Render`s.
 //! Making their pods is left to another controller.
 
+pub mod sweep;
+
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::PodTemplateSpec;

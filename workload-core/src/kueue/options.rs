@@ -3,13 +3,17 @@ use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta, OwnerReference};
 use kube_core::{Expression, Selector, SelectorExt};
+use serde_json::Value;
 
 use super::KueueVersion;
+use super::configuration::{Configuration, ConfigurationError};
 use super::metadata::queue_name;
 use crate::kinds::{KnownKind, OwnerRole};
 use crate::object::ApiResource;
+use crate::reconcile::QueuedKind;
 
-/// How jobs are queued. Where Kueue's configuration has a like setting, the two should agree.
+/// How jobs are queued. Where Kueue's configuration has a like setting, the two should agree:
+/// [`from_configuration`](Self::from_configuration) sees to that.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Options {
@@ -21,28 +25,70 @@ pub struct Options {
     pub(super) label_keys_to_copy: Vec<String>,
     pub(super) delete_deactivated_after: Option<Duration>,
     queued_owners: Vec<ApiResource>,
+    configuration: Option<Configuration>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        let system = ["kube-system", "kueue-system"].map(str::to_owned);
-        let outside = Expression::NotIn("kubernetes.io/metadata.name".to_owned(), system.into());
         Self {
             version: KueueVersion::default(),
             manage_jobs_without_queue_name: false,
-            namespaces: Some(outside.into()),
+            namespaces: Some(outside_the_system("kueue-system")),
             reports_pods_ready: true,
             label_keys_to_copy: Vec::new(),
             delete_deactivated_after: None,
             queued_owners: KnownKind::owners(OwnerRole::Queued).cloned().collect(),
+            configuration: None,
         }
     }
+}
+
+fn outside_the_system(kueue: &str) -> Selector {
+    let system = ["kube-system", kueue].map(str::to_owned);
+    Expression::NotIn("kubernetes.io/metadata.name".to_owned(), system.into()).into()
 }
 
 impl Options {
     /// Kueue's defaults.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// The options that agree with Kueue's `Configuration` document, or with the ConfigMap that
+    /// holds it.
+    ///
+    /// An operator then also warns of each kind that both it and Kueue would queue, and its
+    /// manifests let Kueue read those of its kinds that are in `externalFrameworks`.
+    ///
+    /// ```
+    /// use workload_core::{kueue::Options, manifest};
+    ///
+    /// let documents = manifest::parse("kueue.yaml", "
+    /// apiVersion: config.kueue.x-k8s.io/v1beta2
+    /// kind: Configuration
+    /// manageJobsWithoutQueueName: true
+    /// integrations: {externalFrameworks: [Render.v1.example.com]}
+    /// ")?;
+    /// let options = Options::from_configuration(&documents[0])?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the document is something else, or a setting that is read is malformed.
+    pub fn from_configuration(document: &Value) -> Result<Self, ConfigurationError> {
+        let kueue = Configuration::read(document)?;
+        let namespaces = kueue.namespaces.clone();
+        let options = Self {
+            manage_jobs_without_queue_name: kueue.manage_jobs_without_queue_name,
+            namespaces: namespaces.or_else(|| Some(outside_the_system(&kueue.namespace))),
+            reports_pods_ready: kueue.waits_for_pods_ready,
+            label_keys_to_copy: kueue.label_keys_to_copy.clone(),
+            delete_deactivated_after: kueue.delete_deactivated_after,
+            configuration: Some(kueue.clone()),
+            ..Self::default()
+        };
+        Ok(kueue.queued_owners().fold(options, Self::queued_owner))
     }
 
     /// Speaks this version of Kueue's API instead of v1beta2.
@@ -105,9 +151,9 @@ impl Options {
     /// Job, JobSet, AppWrapper and the Kubeflow and Ray jobs are taken to be queued from the start.
     #[doc(alias = "externalFrameworks")]
     pub fn queued_owner(mut self, resource: ApiResource) -> Self {
-        if !self.queued_owners.contains(&resource) {
-            self.queued_owners.push(resource);
-        }
+        // Its plural may have been a guess.
+        (self.queued_owners).retain(|known| known.gvk() != resource.gvk());
+        self.queued_owners.push(resource);
         self
     }
 
@@ -116,6 +162,18 @@ impl Options {
         Self {
             queued_owners: resources.into_iter().collect(),
             ..self
+        }
+    }
+
+    /// What an operator has to know about queueing `resource` with these options.
+    pub(super) fn queued_kind(&self, resource: &ApiResource) -> QueuedKind {
+        let (kueue, gvk) = (self.configuration.as_ref(), resource.gvk());
+        QueuedKind {
+            resource: resource.clone(),
+            owners: self.known_owners().cloned().collect(),
+            kueue_namespace: kueue.map(|kueue| kueue.namespace.clone()),
+            kueue_framework: kueue.and_then(|kueue| Some(kueue.framework_for(gvk)?.to_owned())),
+            is_external: kueue.is_some_and(|kueue| kueue.is_external(gvk)),
         }
     }
 
@@ -141,5 +199,111 @@ impl Options {
     pub(super) fn known_owners(&self) -> impl Iterator<Item = &ApiResource> {
         let relays: Vec<_> = KnownKind::owners(OwnerRole::Relay).collect();
         self.queued_owners.iter().chain(relays)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
+    use serde_json::json;
+
+    use super::*;
+
+    fn document(mut settings: Value) -> Value {
+        settings["apiVersion"] = json!("config.kueue.x-k8s.io/v1beta2");
+        settings["kind"] = json!("Configuration");
+        settings
+    }
+
+    fn read(settings: Value) -> Options {
+        Options::from_configuration(&document(settings)).unwrap()
+    }
+
+    fn manages(options: &Options, key: &str, value: &str) -> bool {
+        options.manages_namespace(&[(key.to_owned(), value.to_owned())].into())
+    }
+
+    #[test]
+    fn each_setting_is_read_from_the_document_or_its_config_map() {
+        let bare = document(json!({
+            "manageJobsWithoutQueueName": true,
+            "managedJobsNamespaceSelector": {"matchLabels": {"queued": "yes"}},
+            "featureGates": {"DisableWaitForPodsReady": true},
+            "objectRetentionPolicies": {"workloads": {"afterDeactivatedByKueue": "1h30m"}},
+            "integrations": {
+                "frameworks": ["kubeflow.org/jaxjob"],
+                "externalFrameworks": ["Render.v1.example.com"],
+                "labelKeysToCopy": ["team"],
+            },
+            "aSettingOfTomorrow": 1,
+        }));
+        let data = json!({"controller_manager_config.yaml": bare.to_string()});
+        for document in [bare, json!({"kind": "ConfigMap", "data": data})] {
+            let options = Options::from_configuration(&document).unwrap();
+            assert!(options.manage_jobs_without_queue_name && !options.reports_pods_ready);
+            assert!(manages(&options, "queued", "yes") && !manages(&options, "queued", "no"));
+            assert_eq!(options.label_keys_to_copy, ["team"]);
+            let delay = options.delete_deactivated_after;
+            assert_eq!(delay, Some(Duration::from_mins(90)));
+            let added = options.queued_owners.iter().rev().take(2);
+            let added: Vec<_> = added.map(ToString::to_string).collect();
+            assert_eq!(added, ["renders.example.com", "jaxjobs.kubeflow.org"]);
+        }
+    }
+
+    #[test]
+    fn what_is_left_out_has_kueues_default() {
+        let options = read(json!({"namespace": "queues", "integrations": null}));
+        assert!(options.reports_pods_ready && !options.manage_jobs_without_queue_name);
+        let named = |name| manages(&options, "kubernetes.io/metadata.name", name);
+        assert!(named("kueue-system") && !named("queues") && !named("kube-system"));
+    }
+
+    #[test]
+    fn kueues_own_integration_for_a_kind_is_found() {
+        let (jobs, pods) = (ApiResource::of::<Job>(), ApiResource::of::<Pod>());
+        let other_jobs = ApiResource::from_static("batch.example.com/v1", "Job", "jobs");
+        for (frameworks, resource, expected) in [
+            (json!([]), &jobs, Some("batch/job")),
+            (json!([]), &other_jobs, None),
+            (json!(["pod"]), &jobs, None),
+            (json!(["pod"]), &pods, Some("pod")),
+            (json!(["statefulset"]), &pods, Some("statefulset")),
+        ] {
+            let options = read(json!({"integrations": {"frameworks": frameworks}}));
+            let found = options.queued_kind(resource).kueue_framework;
+            assert_eq!(found.as_deref(), expected, "{frameworks} {resource}");
+        }
+    }
+
+    #[test]
+    fn a_known_plural_replaces_the_guess() {
+        let geese = ApiResource::from_static("example.com/v1", "Goose", "geese");
+        let options =
+            read(json!({"integrations": {"externalFrameworks": ["Goose.v1.example.com"]}}));
+        let kind = options.queued_owner(geese.clone()).queued_kind(&geese);
+        let listed = kind.owners.iter().filter(|it| it.gvk() == geese.gvk());
+        assert_eq!(listed.collect::<Vec<_>>(), [&geese]);
+        assert!(kind.is_external);
+    }
+
+    #[test]
+    fn a_malformed_setting_is_named() {
+        let retention = |delay| json!({"workloads": {"afterDeactivatedByKueue": delay}});
+        let selector = json!({"matchExpressions": [{"key": "a", "operator": "Is"}]});
+        for (key, value) in [
+            ("manageJobsWithoutQueueName", json!("yes")),
+            ("namespace", json!("Kueue")),
+            ("managedJobsNamespaceSelector", selector),
+            ("integrations", json!({"externalFrameworks": ["Render.v1"]})),
+            ("integrations", json!({"externalFrameworks": ["*.v1.a.io"]})),
+            ("objectRetentionPolicies", retention("1d")),
+            ("objectRetentionPolicies", retention("-1s")),
+        ] {
+            let error = Options::from_configuration(&document(json!({key: value}))).unwrap_err();
+            assert!(error.to_string().starts_with(key), "{error}");
+        }
+        let error = Options::from_configuration(&json!({"kind": "ConfigMap"})).unwrap_err();
+        assert!(matches!(error, ConfigurationError::WrongKind));
     }
 }

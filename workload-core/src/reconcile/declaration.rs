@@ -2,7 +2,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::store::{AnyObserved, Source, Stream, downcast};
-use super::{Cache, Index, Key, Observed, Permission, Verb, View, Watch};
+use super::{Cache, Index, Key, Observed, Permission, QueuedKind, Verb, View, Watch};
 use crate::object::ApiResource;
 use crate::path::ExpectedField;
 
@@ -18,7 +18,11 @@ pub struct Declaration {
     permissions: Vec<Permission>,
     oldest_minor: Option<u32>,
     expected_fields: Vec<(ApiResource, Vec<ExpectedField>)>,
+    awaited: Vec<ApiResource>,
+    queued: Option<(QueuedKind, Box<CountWaiting>)>,
 }
+
+type CountWaiting = dyn Fn(&Cache) -> usize + Send + Sync;
 
 type KeysOf =
     dyn Fn(Option<&dyn AnyObserved>, Option<&dyn AnyObserved>, &Cache) -> Vec<Key> + Send + Sync;
@@ -56,6 +60,8 @@ impl Declaration {
             permissions: Vec::new(),
             oldest_minor: None,
             expected_fields: Vec::new(),
+            awaited: Vec::new(),
+            queued: None,
         }
     }
 
@@ -129,6 +135,57 @@ impl Declaration {
     #[doc(hidden)]
     pub fn expected_fields(&self) -> &[(ApiResource, Vec<ExpectedField>)] {
         &self.expected_fields
+    }
+
+    /// Has an operator start without the CRD of `resource`, and wait for it.
+    #[doc(hidden)]
+    pub fn awaiting(mut self, resource: impl IntoIterator<Item = ApiResource>) -> Self {
+        self.awaited.extend(resource);
+        self
+    }
+
+    /// What was given to [`awaiting`](Self::awaiting).
+    #[doc(hidden)]
+    pub fn awaited(&self) -> &[ApiResource] {
+        &self.awaited
+    }
+
+    pub(crate) fn queueing(
+        mut self,
+        kind: QueuedKind,
+        waiting: impl Fn(&Cache) -> usize + Send + Sync + 'static,
+    ) -> Self {
+        self.queued = Some((kind, Box::new(waiting)));
+        self
+    }
+
+    /// The kind that it has Kueue queue, if any.
+    #[doc(hidden)]
+    pub fn queued_kind(&self) -> Option<&QueuedKind> {
+        self.queued.as_ref().map(|(kind, _)| kind)
+    }
+
+    /// How many jobs of that kind wait for admission.
+    #[doc(hidden)]
+    pub fn waiting_jobs(&self, cache: &Cache) -> Option<usize> {
+        self.queued.as_ref().map(|(_, waiting)| waiting(cache))
+    }
+
+    /// Makes its name unlike those of `others`, by the group of its jobs or else by a number.
+    pub(in crate::reconcile) fn distinguish_from<'a>(
+        &mut self,
+        others: impl Iterator<Item = &'a Self>,
+    ) {
+        let (taken, own): (Vec<_>, _) = (others.map(Self::name).collect(), &self.name);
+        let group = self.queued_kind().map(|kind| kind.resource.gvk().group());
+        let grouped = group
+            .filter(|it| !it.is_empty())
+            .map(|it| format!("{own}.{it}"));
+        let numbered = (2..taken.len() + 2).map(|number| format!("{own}-{number}"));
+        let mut names = [own.clone()].into_iter().chain(grouped).chain(numbered);
+        if let Some(name) = names.find(|name| !taken.contains(&name.as_str())) {
+            self.name = name;
+        }
     }
 
     /// The name.

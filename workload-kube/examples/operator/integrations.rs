@@ -9,7 +9,8 @@ use workload_appwrapper::{ComponentKinds, v1beta1, v1beta2};
 use workload_core::kueue::pod::{PodIntegration, PodWebhook};
 use workload_core::kueue::{JobDescription, JobKind, JobReconciler, KueueVersion, Options};
 use workload_core::manifest;
-use workload_kaiwo::KaiwoReconciler;
+use workload_core::object::ApiResource;
+use workload_kaiwo::{KaiwoReconciler, KaiwoService};
 use workload_kube::operator::Operator;
 
 use Integration::{Appwrapper, AppwrapperChildren, AppwrapperQueue, Job, Kaiwo, Mcad, Pod};
@@ -36,15 +37,21 @@ pub(crate) enum Integration {
 pub(crate) struct Selection {
     wanted: BTreeSet<Integration>,
     descriptions: Vec<JobDescription>,
+    options: Options,
 }
 
-pub(crate) fn select(wanted: &[Integration], declared: &[PathBuf]) -> Result<Selection> {
+pub(crate) fn select(
+    wanted: &[Integration],
+    declared: &[PathBuf],
+    options: Options,
+) -> Result<Selection> {
     let wanted = wanted.iter().copied().collect();
     let descriptions = descriptions(declared)?;
     check(&wanted, &descriptions)?;
     Ok(Selection {
         wanted,
         descriptions,
+        options,
     })
 }
 
@@ -52,7 +59,7 @@ pub(crate) fn operator(selection: Selection, kueue: KueueVersion) -> Operator {
     let (wanted, descriptions) = (selection.wanted, selection.descriptions);
     // What a queued job creates must not be queued again. The built-in kinds are known already.
     let kinds = descriptions.iter().map(|kind| kind.resource().clone());
-    let options = Options::new().kueue_version(kueue);
+    let options = selection.options.kueue_version(kueue);
     let options = kinds.clone().fold(options, Options::queued_owner);
     let wrappable = kinds.fold(ComponentKinds::default(), ComponentKinds::with);
     let mut config = v1beta2::Config::new().component_kinds(wrappable.clone());
@@ -77,11 +84,19 @@ pub(crate) fn operator(selection: Selection, kueue: KueueVersion) -> Operator {
             }
             AppwrapperChildren => operator.reconciler(v1beta2::ChildWorkloadReconciler::new(kueue)),
             Mcad => operator
+                .namespaced_kind(ApiResource::of::<v1beta1::ClusterInfo>())
                 .reconciler(v1beta1::CapacityReconciler::new())
                 .reconciler(v1beta1::DispatchReconciler::new())
                 .reconciler(v1beta1::LifecycleReconciler::new(wrappable.clone()))
                 .webhook(v1beta1::AppWrapperWebhook::validating(wrappable.clone())),
-            Kaiwo => operator.reconciler(KaiwoReconciler::new()),
+            Kaiwo => operator
+                .reconciler(KaiwoReconciler::new())
+                .namespaced_kind(ApiResource::of::<KaiwoService>())
+                .namespaced_kind(ApiResource::from_static(
+                    "kaiwo.silogen.ai/v1alpha1",
+                    "KaiwoJob",
+                    "kaiwojobs",
+                )),
         };
     }
     for description in descriptions {

@@ -1,16 +1,19 @@
 //! What an operator is made of, before it runs.
 
 use std::fmt;
+use std::net::SocketAddr;
+use std::path::Path;
+#[cfg(feature = "server")]
+use std::path::PathBuf;
 #[cfg(feature = "metrics")]
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
-#[cfg(feature = "server")]
-use std::{net::SocketAddr, path::PathBuf};
 
 use workload_core::admission::Webhook;
 use workload_core::names::NameRule;
+use workload_core::object::ApiResource;
 use workload_core::reconcile::driver::Driver;
-use workload_core::reconcile::{Declaration, Permission, Reconciler, Verb};
+use workload_core::reconcile::{Declaration, Permission, QueuedKind, Reconciler, Verb};
 
 use super::cluster::DEFAULT_TIMEOUT;
 use super::events::EVENTS;
@@ -19,7 +22,7 @@ use super::metrics::Meter;
 use super::rbac::{self, Rule};
 #[cfg(feature = "server")]
 use super::server::Addresses;
-use super::{Health, LeaderElection, OperatorError};
+use super::{Health, LeaderElection, LeaderTask, OperatorError};
 
 /// A set of reconcilers and webhooks, and how to run them. See the [module docs](crate::operator).
 #[must_use]
@@ -27,7 +30,9 @@ use super::{Health, LeaderElection, OperatorError};
 pub struct Operator {
     pub(super) driver: Driver,
     pub(super) webhooks: Vec<Hook>,
+    pub(super) tasks: Vec<LeaderTask>,
     pub(super) namespace: Option<String>,
+    pub(super) namespaced_kinds: Vec<ApiResource>,
     pub(super) concurrency: usize,
     pub(super) request_timeout: Duration,
     pub(super) shutdown_grace: Duration,
@@ -44,7 +49,9 @@ impl Operator {
         Self {
             driver: Driver::new(),
             webhooks: Vec::new(),
+            tasks: Vec::new(),
             namespace: None,
+            namespaced_kinds: Vec::new(),
             concurrency: 16,
             request_timeout: DEFAULT_TIMEOUT,
             shutdown_grace: Duration::from_secs(20),
@@ -62,7 +69,7 @@ impl Operator {
         self
     }
 
-    /// Adds a webhook. It is in the [`manifests`](Self::manifests), and answers if
+    /// Adds a webhook. It answers, and is in the [`manifests`](Self::manifests), if
     /// `serve_webhooks` gives it an address.
     ///
     /// A webhook whose path is taken is served at that path with `-2` appended, then `-3`.
@@ -81,10 +88,23 @@ impl Operator {
         self
     }
 
+    /// Adds a task of your own, which runs while this replica leads.
+    pub fn task(mut self, task: LeaderTask) -> Self {
+        self.tasks.push(task);
+        self
+    }
+
     /// Watches, and registers webhooks for, one namespace instead of all. Cluster-scoped kinds are
-    /// still watched.
+    /// still watched. Its permissions on namespaced kinds are granted there only.
     pub fn namespace(mut self, namespace: impl Into<String>) -> Self {
         self.namespace = Some(namespace.into());
+        self
+    }
+
+    /// Says that a kind is namespaced, so that an operator of one [`namespace`](Self::namespace) is
+    /// not granted it in all. Queued kinds, and the common ones of Kubernetes, need not be named.
+    pub fn namespaced_kind(mut self, resource: ApiResource) -> Self {
+        self.namespaced_kinds.push(resource);
         self
     }
 
@@ -160,6 +180,11 @@ impl Operator {
         self.driver.declarations().chain(hooks)
     }
 
+    pub(super) fn queued_kinds(&self) -> impl Iterator<Item = &QueuedKind> {
+        self.declarations().filter_map(Declaration::queued_kind)
+    }
+
+    /// Also warns of what is allowed, but likely a mistake.
     pub(super) fn check_settings(&self) -> Result<(), OperatorError> {
         if let Some(namespace) = &self.namespace {
             let checked = NameRule::DnsLabel.check(namespace);
@@ -173,15 +198,58 @@ impl Operator {
             let checked = stream.selector().to_query();
             checked.map_err(OperatorError::invalid(setting))?;
         }
+        for kind in self.queued_kinds() {
+            if let Some(framework) = &kind.kueue_framework {
+                tracing::warn!(
+                    "both this operator and Kueue's own integration would queue {}; take {framework} \
+                     out of Kueue's integrations.frameworks, where an empty list means batch/job",
+                    kind.resource
+                );
+            }
+        }
         Ok(())
     }
 
-    /// The rules of the cluster role.
+    /// The rules of its roles, but for the Lease.
     pub(super) fn rules(&self) -> Vec<Rule> {
         let events = (self.driver.declarations().next())
             .map(|_| Permission::new(&EVENTS, [Verb::Create, Verb::Patch]));
         let declared = self.declarations().flat_map(Declaration::permissions);
-        rbac::rules(declared.chain(events))
+        let of_tasks = self.tasks.iter().flat_map(|task| task.permissions.clone());
+        rbac::rules(declared.chain(of_tasks).chain(events))
+    }
+}
+
+/// Where it listens, for its manifests.
+#[cfg(feature = "server")]
+impl Operator {
+    pub(super) fn webhook_address(&self) -> Option<(SocketAddr, &Path)> {
+        let (address, folder) = self.listen.webhooks.as_ref()?;
+        Some((*address, folder))
+    }
+
+    pub(super) fn health_address(&self) -> Option<SocketAddr> {
+        self.listen.health
+    }
+
+    pub(super) fn webhook_drain(&self) -> Duration {
+        self.listen.drain_delay()
+    }
+}
+
+#[cfg(not(feature = "server"))]
+#[expect(clippy::unused_self)]
+impl Operator {
+    pub(super) fn webhook_address(&self) -> Option<(SocketAddr, &Path)> {
+        None
+    }
+
+    pub(super) fn health_address(&self) -> Option<SocketAddr> {
+        None
+    }
+
+    pub(super) fn webhook_drain(&self) -> Duration {
+        Duration::ZERO
     }
 }
 
@@ -197,6 +265,7 @@ impl fmt::Debug for Operator {
         f.debug_struct("Operator")
             .field("reconcilers", &self.driver)
             .field("webhooks", &paths)
+            .field("tasks", &self.tasks)
             .field("election", &self.election)
             .finish_non_exhaustive()
     }

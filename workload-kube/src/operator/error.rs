@@ -52,6 +52,10 @@ pub enum OperatorError {
         /// What is wrong with it.
         source: InvalidName,
     },
+    /// An [`Installation`](super::Installation) has an image, but the operator is not set up to run
+    /// in a Deployment.
+    #[error("cannot generate a Deployment: {0}")]
+    NotDeployable(&'static str),
     /// An address could not be listened on.
     #[error("cannot listen on {address}")]
     #[non_exhaustive]

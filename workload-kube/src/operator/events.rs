@@ -13,6 +13,8 @@ use workload_core::object::{ApiResource, ObjectRef};
 use workload_core::reconcile::driver::Cluster;
 use workload_core::reconcile::{ApiError, ApiErrorKind, Event, EventType, Pinned, Write};
 
+use super::metrics::{Measurement, Meter};
+
 pub(super) const EVENTS: ApiResource = ApiResource::from_static("v1", "Event", "events");
 
 /// Beyond this many unsent Events, new ones are dropped.
@@ -36,15 +38,25 @@ pub(super) struct Report {
 }
 
 #[derive(Clone)]
-pub(super) struct Recorder(mpsc::Sender<Report>);
+pub(super) struct Recorder(mpsc::Sender<Report>, Meter);
 
 pub(super) fn channel() -> (Recorder, mpsc::Receiver<Report>) {
     let (sender, receiver) = mpsc::channel(QUEUE_LENGTH);
-    (Recorder(sender), receiver)
+    (Recorder(sender, Meter::default()), receiver)
 }
 
 impl Recorder {
+    /// Counts the starts and stops of jobs. Their Events follow the writes that succeeded.
+    pub(super) fn measured(self, meter: Meter) -> Self {
+        Self(self.0, meter)
+    }
+
     pub(super) fn record(&self, reporter: &str, mut event: Event) {
+        match &*event.reason {
+            "Started" => self.1.record(reporter, Measurement::JobStarted),
+            "Stopped" => self.1.record(reporter, Measurement::JobStopped),
+            _ => {}
+        }
         let Event {
             reason, message, ..
         } = &mut event;

@@ -4,9 +4,6 @@ use super::Operator;
 
 impl Operator {
     /// Has Kueue queue a kind of job: adds its [`JobReconciler`] and both of its [`JobWebhook`]s.
-    ///
-    /// An operator that serves no webhooks but installs its [`manifests`](Self::manifests) should
-    /// add the reconciler alone, since a registered webhook that does not answer blocks its kind.
     pub fn queue_jobs<J: GenericJob>(self, kind: JobKind<J>, options: Options) -> Self {
         self.webhook(JobWebhook::defaulting(kind.clone(), options.clone()))
             .webhook(JobWebhook::validating(kind.clone(), options.clone()))

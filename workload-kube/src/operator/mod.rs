@@ -2,8 +2,8 @@
 //!
 //! An [`Operator`] keeps one indexed cache for all of them, runs their passes with bounded
 //! concurrency and back-off, and records their Events. Leader election, the webhook server, health
-//! endpoints and metrics are each optional. [`Operator::manifests`] gives the RBAC and webhook
-//! configurations that it needs.
+//! endpoints and metrics are each optional. [`Operator::manifests`] gives the objects that install it, and
+//! a [`LeaderTask`] runs a controller of your own beside its reconcilers.
 //!
 //! ```no_run
 //! use workload_core::reconcile::Reconciler;
@@ -21,6 +21,7 @@
 //! }
 //! ```
 
+mod awaited;
 mod builder;
 mod cluster;
 mod election;
@@ -41,6 +42,8 @@ mod schema;
 #[cfg(feature = "server")]
 mod server;
 mod shared;
+mod task;
+mod waiting;
 mod watch;
 mod workers;
 
@@ -49,4 +52,5 @@ pub use election::LeaderElection;
 pub use error::OperatorError;
 pub use health::Health;
 pub use kueue::served_kueue_version;
-pub use manifests::Installation;
+pub use manifests::{Installation, Part};
+pub use task::LeaderTask;

@@ -2,6 +2,7 @@
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
+use workload_core::object::ApiResource;
 use workload_core::reconcile::{ApiErrorKind, Declaration};
 
 use super::cluster::ApiServer;
@@ -10,17 +11,24 @@ use super::{Operator, OperatorError, schema};
 /// Each permission takes one request, and an operator has dozens.
 const CONCURRENT_REVIEWS: usize = 8;
 
-pub(super) async fn check(operator: &Operator, cluster: &ApiServer) -> Result<(), OperatorError> {
+/// Returns the kinds whose CRDs have yet to be waited for.
+pub(super) async fn check(
+    operator: &Operator,
+    cluster: &ApiServer,
+) -> Result<Vec<ApiResource>, OperatorError> {
     operator.check_settings()?;
     check_version(operator, cluster).await?;
-    check_kinds(operator, cluster).await?;
+    let awaited = check_kinds(operator, cluster).await?;
     for (resource, fields) in operator
         .declarations()
         .flat_map(Declaration::expected_fields)
     {
-        schema::check(cluster, resource, fields).await?;
+        if !awaited.contains(resource) {
+            schema::check(cluster, resource, fields).await?;
+        }
     }
-    check_permissions(operator, cluster).await
+    check_permissions(operator, cluster).await?;
+    Ok(awaited)
 }
 
 async fn check_version(operator: &Operator, cluster: &ApiServer) -> Result<(), OperatorError> {
@@ -47,7 +55,10 @@ async fn check_version(operator: &Operator, cluster: &ApiServer) -> Result<(), O
     Ok(())
 }
 
-async fn check_kinds(operator: &Operator, cluster: &ApiServer) -> Result<(), OperatorError> {
+async fn check_kinds(
+    operator: &Operator,
+    cluster: &ApiServer,
+) -> Result<Vec<ApiResource>, OperatorError> {
     let mut missing = Vec::new();
     for (id, stream) in operator.driver.streams() {
         if operator.driver.is_optional(id) || missing.contains(stream.resource()) {
@@ -61,8 +72,14 @@ async fn check_kinds(operator: &Operator, cluster: &ApiServer) -> Result<(), Ope
             Err(error) => return Err(error.into()),
         }
     }
+    let may_wait = |kind: &_| {
+        operator
+            .declarations()
+            .any(|it| it.awaited().contains(kind))
+    };
+    let (awaited, missing): (_, Vec<_>) = missing.into_iter().partition(may_wait);
     if missing.is_empty() {
-        Ok(())
+        Ok(awaited)
     } else {
         Err(OperatorError::MissingKinds(missing))
     }

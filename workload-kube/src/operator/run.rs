@@ -8,6 +8,7 @@ use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tracing::Instrument;
+use workload_core::object::ApiResource;
 
 use super::cluster::ApiServer;
 use super::election::{self, LeaderElection};
@@ -15,7 +16,8 @@ use super::inboxes::Inboxes;
 #[cfg(feature = "server")]
 use super::server::Servers;
 use super::shared::Shared;
-use super::{Operator, OperatorError, events, preflight, workers};
+use super::task::{LeaderTask, lead};
+use super::{Operator, OperatorError, awaited, events, preflight, waiting};
 
 /// How long shutdown waits for the last Events to be sent.
 const EVENT_GRACE: Duration = Duration::from_secs(2);
@@ -49,12 +51,14 @@ impl Operator {
         }
 
         let (recorder, reports) = events::channel();
-        let cluster = ApiServer::new(client, self.request_timeout, recorder);
+        let recorder = recorder.measured(self.meter.clone());
+        let mut cluster = ApiServer::new(client, self.request_timeout, recorder);
+        cluster.confined_to.clone_from(&self.namespace);
         let patient = cluster.retrying();
-        tokio::select! {
+        let absent = tokio::select! {
             checked = preflight::check(&self, &patient) => checked?,
             () = &mut shutdown => return Ok(()),
-        }
+        };
 
         let shared = Arc::new(Shared {
             driver: self.driver,
@@ -67,12 +71,7 @@ impl Operator {
             listed: Notify::new(),
             stop: watch::Sender::default(),
         });
-        let mut watches = JoinSet::new();
-        for (id, stream) in shared.driver.streams() {
-            let span = tracing::debug_span!("watch", resource = %stream.resource());
-            watches
-                .spawn(super::watch::follow(shared.clone(), id, stream.clone()).instrument(span));
-        }
+        let mut watches = watch_all(&shared, &absent);
         tokio::select! {
             () = shared.synced() => {}
             error = death("watch", &mut watches, &shared) => return Err(error),
@@ -81,10 +80,11 @@ impl Operator {
 
         #[cfg(feature = "server")]
         servers.admit(&shared, self.webhooks);
+        watches.spawn(waiting::count(&shared));
         let (worked, no_more_events) = tokio::sync::oneshot::channel::<()>();
         // Tasks of their own, so that the wake-ups of one do not poll the others.
         let mut work = JoinSet::new();
-        work.spawn(reconcile(shared.clone(), self.election));
+        work.spawn(reconcile(shared.clone(), self.election, self.tasks));
         let mut events = JoinSet::new();
         events.spawn(events::publish(
             shared.cluster.clone(),
@@ -130,9 +130,26 @@ async fn death(task: &'static str, tasks: &mut JoinSet<()>, shared: &Shared) -> 
     std::future::pending().await
 }
 
-async fn reconcile(shared: Arc<Shared>, election: Option<LeaderElection>) {
+fn watch_all(shared: &Arc<Shared>, absent: &[ApiResource]) -> JoinSet<()> {
+    let mut watches = JoinSet::new();
+    for (id, stream) in shared.driver.streams() {
+        let span = tracing::debug_span!("watch", resource = %stream.resource());
+        let is_awaited = absent.contains(stream.resource()) && !shared.driver.is_optional(id);
+        let (shared, stream) = (shared.clone(), stream.clone());
+        let follow = async move {
+            if is_awaited {
+                awaited::wait_for(&shared, id, stream.resource()).await;
+            }
+            super::watch::follow(shared, id, stream).await;
+        };
+        watches.spawn(follow.instrument(span));
+    }
+    watches
+}
+
+async fn reconcile(shared: Arc<Shared>, election: Option<LeaderElection>, tasks: Vec<LeaderTask>) {
     match election {
-        Some(election) => election::campaign(&shared, &election).await,
-        None => workers::work(&shared, shared.cluster.clone()).await,
+        Some(election) => election::campaign(&shared, &election, &tasks).await,
+        None => lead(&shared, shared.cluster.clone(), &tasks).await,
     }
 }

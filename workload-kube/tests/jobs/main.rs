@@ -15,6 +15,7 @@ mod checks;
 mod declared;
 mod definitions;
 mod examples;
+mod kube_controller;
 mod kueue_v0_19;
 mod lifecycle;
 mod parity;

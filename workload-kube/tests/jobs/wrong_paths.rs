@@ -70,6 +70,35 @@ async fn the_operator_refuses_to_start_and_names_the_nearest_paths() {
 }
 
 #[tokio::test]
+async fn a_crd_that_comes_late_is_checked_too_before_its_jobs_are_queued() {
+    let plane = plane(&crd("Typo", &suspendable())).await;
+    let add = |operator: Operator| {
+        operator
+            .reconciler(reconciler("Wrong", "spec.suspend", "spec.replicas"))
+            .reconciler(reconciler(
+                "Right",
+                "spec.runPolicy.suspend",
+                "spec.replicas",
+            ))
+    };
+    let bench = Bench::on(plane, add).await;
+    let spec = json!({"runPolicy": {"suspend": true}, "template": template("1")});
+    let mut jobs = Vec::new();
+    for kind in ["Wrong", "Right"] {
+        plane.install_crd(&crd(kind, &suspendable())).await.unwrap();
+        jobs.push(bench.create(&queued(API, kind, "late", &spec)).await);
+    }
+    bench.workload(&jobs[1], |_| true).await;
+    let events = bench.ns.list("v1", "Event", "").await.unwrap();
+    assert!(
+        events
+            .iter()
+            .all(|it| it["involvedObject"]["kind"] != "Wrong"),
+        "{events:?}"
+    );
+}
+
+#[tokio::test]
 async fn a_suspension_that_the_server_prunes_is_not_called_a_stop() {
     let plane = plane(&crd("Pruned", &suspendable())).await;
     let add = |operator: Operator| {

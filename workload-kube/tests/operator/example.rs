@@ -14,7 +14,7 @@ use workload_testkit::{ControlPlane, Scope, eventually, free_address, stand_in_c
 use crate::support::{API, get, install, widget};
 
 const APPWRAPPER: &str = "workload.codeflare.dev/v1beta2";
-const DESCRIPTION: &str = "
+pub(crate) const DESCRIPTION: &str = "
 apiVersion: test.example.com/v1
 kind: Widget
 plural: widgets
@@ -25,7 +25,7 @@ podSets:
 active: {field: status.running}
 ";
 
-fn operator(kubeconfig: impl AsRef<Path>, args: &[&str]) -> Command {
+pub(crate) fn operator(kubeconfig: impl AsRef<Path>, args: &[&str]) -> Command {
     let tests = std::env::current_exe().unwrap();
     let program = tests.ancestors().nth(2).unwrap().join("examples/operator");
     assert!(
@@ -43,11 +43,11 @@ fn operator(kubeconfig: impl AsRef<Path>, args: &[&str]) -> Command {
     command
 }
 
-async fn offline(args: &[&str]) -> Output {
+pub(crate) async fn offline(args: &[&str]) -> Output {
     operator("no-such-kubeconfig", args).output().await.unwrap()
 }
 
-async fn manifests(args: &[&str]) -> Vec<Value> {
+pub(crate) async fn manifests(args: &[&str]) -> Vec<Value> {
     let output = offline(&[args, &["--print-manifests"]].concat()).await;
     assert!(output.status.success(), "{output:?}");
     manifest::parse("stdout", output.stdout).unwrap()
@@ -71,8 +71,7 @@ async fn add_version(plane: &ControlPlane, api_version: &str, kind: &str, anothe
 }
 
 async fn install_rbac(plane: &ControlPlane, args: &[&str]) {
-    let mut printed = manifests(args).await;
-    printed.retain(|object| object["webhooks"].is_null());
+    let printed = manifests(args).await;
     plane.install_operator(&printed).await.unwrap();
 }
 
@@ -94,7 +93,7 @@ fn listeners(pid: u32) -> usize {
 }
 
 #[track_caller]
-fn assert_fails(output: &Output, cause: &str) {
+pub(crate) fn assert_fails(output: &Output, cause: &str) {
     let said = String::from_utf8_lossy(&output.stderr);
     assert!(matches!(output.status.code(), Some(1 | 2)), "{output:?}");
     assert!(said.contains(cause) && output.stdout.is_empty(), "{said}");
@@ -102,7 +101,10 @@ fn assert_fails(output: &Output, cause: &str) {
 
 #[tokio::test]
 async fn manifests_need_no_cluster() {
-    let printed = manifests(&["--integrations", "job,job", "--leader-elect", "ops/lock"]).await;
+    let args = ["--integrations", "job,job", "--leader-elect", "ops/lock"];
+    let webhooks = ["--webhook-addr=0.0.0.0:9443", "--cert-dir=tls"];
+    let printed = manifests(&[&args[..], &webhooks].concat()).await;
+    assert_eq!(manifests(&args).await, printed[..5]);
     let kinds: Vec<_> = printed.iter().map(|object| &object["kind"]).collect();
     let expected = [
         "ServiceAccount",

@@ -1,6 +1,7 @@
 //! The operator runner against a real API server.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod deployment;
 mod election;
 mod example;
 mod manifests;
@@ -10,6 +11,7 @@ mod probes;
 mod reads;
 mod startup;
 mod support;
+mod tasks;
 mod watches;
 mod webhooks;
 mod writes;

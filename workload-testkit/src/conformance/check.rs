@@ -1,7 +1,7 @@
 use std::fmt;
 
-use serde_json::Value;
-use workload_core::kueue::{GenericJob, JobKind};
+use serde_json::{Value, json};
+use workload_core::kueue::{GenericJob, JobKind, PodSet};
 
 use super::statuses::{self, Stage};
 use super::stored::Stored;
@@ -14,6 +14,7 @@ pub struct JobConformance<J> {
     kind: JobKind<J>,
     sample: Value,
     statuses: Vec<(Stage, Value)>,
+    earlier: Vec<Vec<PodSet>>,
 }
 
 /// What a [`GenericJob`] has to do.
@@ -35,6 +36,10 @@ pub enum Requirement {
     Status,
     /// In a simulated cluster with faults, the job is admitted, evicted and admitted again.
     Queueing,
+    /// A running job stays running on a Workload that an earlier version of the operator made: one
+    /// with other containers if the job [computes its pods](GenericJob::computes_pods), and one for
+    /// each of [`earlier_pod_sets`](JobConformance::earlier_pod_sets).
+    Upgrade,
 }
 
 /// The first way in which a job falls short. It prints the same through `Debug`, for `unwrap`.
@@ -57,11 +62,18 @@ impl fmt::Debug for Nonconformance {
 impl<J: GenericJob> JobConformance<J> {
     /// Checks `kind` on `sample`, a job as a user would submit it. The more pod sets it has, and the
     /// more node selectors, tolerations and labels of its own, the more the check can find.
-    pub fn new(kind: JobKind<J>, sample: Value) -> Self {
+    ///
+    /// It needs no `apiVersion`, `kind` or `metadata`.
+    pub fn new(kind: JobKind<J>, mut sample: Value) -> Self {
+        let gvk = kind.resource().gvk();
+        let name = sample["metadata"]["name"].as_str().unwrap_or("sample");
+        let identity = json!({"apiVersion": gvk.api_version(), "kind": gvk.kind(), "metadata": {"name": name}});
+        json_patch::merge(&mut sample, &identity);
         Self {
             kind,
             sample,
             statuses: Vec::new(),
+            earlier: Vec::new(),
         }
     }
 
@@ -90,6 +102,12 @@ impl<J: GenericJob> JobConformance<J> {
         self.with(Stage::Failed, status)
     }
 
+    /// Adds the pod sets that a released version of your operator gives for the sample.
+    pub fn earlier_pod_sets(mut self, sets: impl Into<Vec<PodSet>>) -> Self {
+        self.earlier.push(sets.into());
+        self
+    }
+
     fn with(mut self, stage: Stage, status: Value) -> Self {
         self.statuses.push((stage, status));
         self
@@ -115,6 +133,7 @@ impl<J: GenericJob> JobConformance<J> {
         let running = round_trip::run(&waiting).map_err(unmet(Requirement::Run))?;
         round_trip::restore(&waiting, &running).map_err(unmet(Requirement::Restore))?;
         statuses::check(&waiting, &self.statuses).map_err(unmet(Requirement::Status))?;
-        queueing::check(&self.kind, &waiting).map_err(unmet(Requirement::Queueing))
+        queueing::check(&self.kind, &waiting).map_err(unmet(Requirement::Queueing))?;
+        queueing::upgrade(&self.kind, &waiting, &self.earlier).map_err(unmet(Requirement::Upgrade))
     }
 }

@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use workload_core::kueue::{GenericJob, JobKind, JobReconciler, Options, keys};
-use workload_core::object::ObjectRef;
+use workload_core::kueue::{GenericJob, JobKind, JobReconciler, Options, PodSet, keys};
 use workload_core::reconcile::ApiError;
 
 use super::ensure;
 use super::stored::Stored;
-use crate::simulation::{Cluster, Kueue, Script, Simulation};
+use crate::simulation::{Cluster, Kueue, Object, Script, Simulation};
 
 const SCHEDULES: u64 = 20;
 
@@ -17,42 +16,85 @@ pub(super) fn check<J: GenericJob>(
     kind: &JobKind<J>,
     waiting: &Stored<'_, J>,
 ) -> Result<(), String> {
-    let labels = json!({keys::QUEUE_NAME: "queue", keys::PRIORITY_CLASS: null, keys::PREBUILT_WORKLOAD: null});
-    let (gvk, name) = (
-        kind.resource().gvk(),
-        waiting.json["metadata"]["name"].as_str(),
-    );
-    let address = ObjectRef::namespaced(gvk.clone(), "conformance", name.unwrap_or("sample"));
-    let queued = waiting.patched(&json!({
-        "apiVersion": gvk.api_version(),
-        "kind": gvk.kind(),
-        "metadata": {"namespace": address.namespace, "name": address.name, "labels": labels, "ownerReferences": null},
-    }))?;
-
-    let is_suspended = |expected: bool| {
-        let (kind, at) = (kind.clone(), address.clone());
-        move |cluster: &Cluster| {
-            let job = cluster.get(&at.gvk, &at.namespace, &at.name);
-            let job = job.and_then(|job| kind.decode(&job).ok());
-            job.is_some_and(|job| job.is_suspended() == expected)
-        }
-    };
+    let own = kind.clone();
     let script = Script::new()
-        .until("the job to start", is_suspended(false))
+        .until("the job to start", move |cluster| runs_in(&own, cluster))
         .then("evict", evict);
-    let (is_running, own) = (is_suspended(false), kind.clone());
+    let simulation = simulation(kind, waiting)?.object(queued(waiting)?);
+    let outcome = simulation.actor(script).explore_seeds(0..SCHEDULES);
+    outcome.map(drop).map_err(|failure| failure.to_string())
+}
+
+/// Starts the job, gives its Workload earlier pod sets, and starts a new operator on both.
+pub(super) fn upgrade<J: GenericJob>(
+    kind: &JobKind<J>,
+    waiting: &Stored<'_, J>,
+    earlier: &[Vec<PodSet>],
+) -> Result<(), String> {
+    let current = waiting.pod_sets()?.into_iter();
+    let invented = (waiting.job.computes_pods()).then(|| current.map(outdated).collect());
+    for sets in earlier.iter().chain(&invented) {
+        let before = simulation(kind, waiting)?.object(queued(waiting)?).run();
+        let before = before.map_err(|failure| failure.to_string())?;
+        let own = kind.clone();
+        let mut after =
+            simulation(kind, waiting)?.invariant("it keeps running", move |_, change| {
+                let problem = "its pod sets differ from the earlier ones in what is compared";
+                ensure(!change.ceased(|object| runs(&own, object)), problem)
+            });
+        for workload in before.list(&Kueue::WORKLOAD) {
+            let mut workload = Value::clone(&workload);
+            json_patch::merge(&mut workload, &json!({"spec": {"podSets": sets}}));
+            after = after.object(workload);
+        }
+        for job in before.list(kind.resource().gvk()) {
+            after = after.object(Value::clone(&job));
+        }
+        after.run().map_err(|failure| failure.to_string())?;
+    }
+    Ok(())
+}
+
+/// The pod set as another version might compute it, with the same requests.
+fn outdated(mut set: PodSet) -> PodSet {
+    if let Some(container) = set.template.pointer_mut("/spec/containers/0") {
+        let earlier = json!({"image": "earlier", "env": [{"name": "EARLIER", "value": "yes"}]});
+        json_patch::merge(container, &earlier);
+    }
+    set
+}
+
+fn queued<J: GenericJob>(waiting: &Stored<'_, J>) -> Result<Value, String> {
+    let labels = json!({keys::QUEUE_NAME: "queue", keys::PRIORITY_CLASS: null, keys::PREBUILT_WORKLOAD: null});
+    let metadata = json!({"namespace": "conformance", "labels": labels, "ownerReferences": null});
+    Ok(waiting.patched(&json!({"metadata": metadata}))?.json)
+}
+
+fn runs<J: GenericJob>(kind: &JobKind<J>, object: &Object) -> bool {
+    object.gvk() == kind.resource().gvk()
+        && kind.decode(object).is_ok_and(|job| !job.is_suspended())
+}
+
+fn runs_in<J: GenericJob>(kind: &JobKind<J>, cluster: &Cluster) -> bool {
+    cluster.objects().any(|object| runs(kind, object))
+}
+
+/// A cluster without the job, in which that has to end up running on its first Workload.
+fn simulation<J: GenericJob>(
+    kind: &JobKind<J>,
+    waiting: &Stored<'_, J>,
+) -> Result<Simulation, String> {
+    let (reconciled, judged) = (kind.clone(), kind.clone());
     let mut simulation = Simulation::new()
-        .reconciler(move || JobReconciler::new(own.clone(), Options::new()))
+        .reconciler(move || JobReconciler::new(reconciled.clone(), Options::new()))
         .job_invariants(kind.clone())
         .actor(Kueue::new().node_label("conformance.example.com/flavor", "default"))
-        .actor(script)
-        .object(queued.json)
         .invariant("the job keeps its first Workload", |_, change| {
             let lost = change.ceased(|object| *object.gvk() == Kueue::WORKLOAD);
             ensure(!lost, "the job has stopped matching it")
         })
-        .finally("the job runs again", move |cluster| {
-            ensure(is_running(cluster), "it does not")
+        .finally("the job runs in the end", move |cluster| {
+            ensure(runs_in(&judged, cluster), "it does not")
         })
         .end_state(|_| Value::Null);
     for class in priority_classes(waiting)? {
@@ -61,8 +103,7 @@ pub(super) fn check<J: GenericJob>(
             json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": metadata, "value": 0}),
         );
     }
-    let outcome = simulation.explore_seeds(0..SCHEDULES);
-    outcome.map(drop).map_err(|failure| failure.to_string())
+    Ok(simulation)
 }
 
 fn evict(cluster: &mut Cluster) -> Result<(), ApiError> {

@@ -10,7 +10,8 @@
 //! | `KUEUE_BIN` | A manager that was built elsewhere. |
 //! | `KUEUE_SOURCE` | A copy of that manager's source. With both, Go is not needed at all. |
 //!
-//! To test without Kueue, install its [`stand_in_crds`] and [admit](crate::Namespace::admit) Workloads yourself.
+//! To test without Kueue, install its [`stand_in_crds`] and [admit](crate::Namespace::admit) and
+//! [evict](crate::Namespace::evict) Workloads yourself.
 //!
 //! ```no_run
 //! use workload_testkit::{

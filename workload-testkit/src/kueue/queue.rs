@@ -45,6 +45,16 @@ impl Flavor {
             .push(json!({"key": key, "operator": "Equal", "value": value, "effect": "NoSchedule"}));
         self
     }
+
+    /// Creates or updates the ResourceFlavor, and returns its name.
+    pub(super) async fn apply(&self, namespace: &Namespace) -> Result<String> {
+        let name = format!("{}-{}", namespace.name(), self.name);
+        let spec = json!({"nodeLabels": self.node_labels, "tolerations": self.tolerations});
+        namespace
+            .apply(&object("ResourceFlavor", &name, &spec))
+            .await?;
+        Ok(name)
+    }
 }
 
 /// A LocalQueue with a ClusterQueue and flavors of its own.
@@ -96,9 +106,7 @@ impl Queue {
     pub async fn apply(&self, namespace: &Namespace) -> Result<Value> {
         let scoped = |name: &str| format!("{}-{name}", namespace.name());
         for flavor in &self.flavors {
-            let spec = json!({"nodeLabels": flavor.node_labels, "tolerations": flavor.tolerations});
-            let flavor = object("ResourceFlavor", &scoped(&flavor.name), &spec);
-            namespace.apply(&flavor).await?;
+            flavor.apply(namespace).await?;
         }
         let name = scoped(&self.name);
         let cluster_queue = object("ClusterQueue", &name, &self.spec(scoped));

@@ -166,6 +166,20 @@ fn a_sound_job_conforms() {
 }
 
 #[test]
+fn containers_that_stand_in_the_job_are_compared_in_full() {
+    let kind = JobKind::<Team>::new(ApiResource::from_static("example.com/v1", "Team", "teams"));
+    let roles = json!({"leader": template(), "worker": template()});
+    let sample = json!({"spec": {"flaw": Flaw::None, "roles": roles}});
+    let mut earlier = kind.decode(&sample).unwrap().pod_sets().unwrap();
+    let check = |sets| JobConformance::new(kind.clone(), sample.clone()).earlier_pod_sets(sets);
+    check(earlier.clone()).check().unwrap();
+    earlier[1].template["spec"]["containers"][0]["image"] = json!("other");
+    let failure = check(earlier).check().unwrap_err();
+    assert_eq!(failure.requirement, Requirement::Upgrade, "{failure}");
+    assert!(failure.problem.contains("earlier ones"), "{failure}");
+}
+
+#[test]
 fn batch_jobs_conform_with_and_without_partial_admission() {
     for annotations in [
         json!({}),

@@ -74,6 +74,16 @@ impl Workloads {
         Some(Key::new(workload.namespace(), name))
     }
 
+    /// How many Workloads of our kind's jobs are neither admitted nor finished.
+    pub(in crate::kueue) fn count_waiting(&self, cache: &Cache) -> usize {
+        let is_ours = |workload: &CachedWorkload| {
+            workload.is_controlled_by_a(&self.kind)
+                || (workload.is_of_pods && self.kind == Gvk::of::<Pod>())
+        };
+        let all = cache.list(&self.watch, "").into_iter().flatten();
+        all.filter(|it| it.is_waiting() && is_ours(it)).count()
+    }
+
     /// Whether [`of_job`](Self::of_job) would find any.
     pub(in crate::kueue) fn exist_for(&self, cache: &Cache, job: &Key) -> Result<bool, ReadError> {
         let found = cache.lookup(&self.watch, &BY_JOB, job.namespace(), job.name())?;

@@ -243,6 +243,11 @@ impl GenericJob for DeclaredJob {
         self.fields.table?.terminating_until(&self.object)
     }
 
+    /// The containers that a known kind's controller adds follow from the job, not from our version.
+    fn computes_pods(&self) -> bool {
+        false
+    }
+
     fn accepts_running(&self, workload: &Workload) -> bool {
         let as_written = || pod_sets(&self.fields.pods_as_written(&self.object)?);
         self.may_be_undercharged()

@@ -2,6 +2,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 
 use crate::admission::FieldError;
+use crate::kueue::podset::computed;
 use crate::kueue::{
     Completion, JobError, PodSet, PodSetInfo, ReclaimablePods, StopReason, Workload,
 };
@@ -96,6 +97,16 @@ pub trait GenericJob: Clone + Serialize + Send + Sync + 'static {
     /// they are taken to have ended, even if their node never says so. Its quota is held until then.
     fn terminating_until(&self) -> Option<Timestamp> {
         None
+    }
+
+    /// Whether your code has a part in the containers of its pod sets, so that a new version of it
+    /// may change them. Once quota is reserved, they are then compared only by what they request.
+    ///
+    /// By default that is so unless they all stand in the job, exactly as they are.
+    fn computes_pods(&self) -> bool {
+        let job = serde_json::to_value(self).ok();
+        let known = self.pod_sets().ok().zip(job);
+        known.is_some_and(|(sets, job)| !computed::are_stored_in(&sets, &job))
     }
 
     /// Whether the job may keep running on this admitted Workload although its pod sets differ, as

@@ -119,6 +119,7 @@ impl<J: GenericJob> Integration for JobKind<J> {
         let (jobs, for_jobs, for_workloads) =
             (self.jobs.clone(), workloads.clone(), workloads.clone());
         let declaration = declaration
+            .awaiting(self.is_declared.then(|| self.resource().clone()))
             .expect_fields(self.resource(), self.expected_fields.clone())
             .watch_changes(&self.caching_own(options), move |change, cache| {
                 keys_of_job(&change, cache, &for_jobs)

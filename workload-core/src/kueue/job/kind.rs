@@ -17,6 +17,8 @@ pub struct JobKind<J> {
     decode: Arc<Decoder<J>>,
     pub(super) writes_status: bool,
     pub(super) expected_fields: Vec<ExpectedField>,
+    /// The CRD of such a kind is another project's, and may come later.
+    pub(super) is_declared: bool,
 }
 
 type Decoder<J> = dyn Fn(&Value) -> Result<J, JobError> + Send + Sync;
@@ -48,12 +50,14 @@ impl<J: GenericJob> JobKind<J> {
             decode: Arc::new(decode),
             writes_status: false,
             expected_fields: Vec::new(),
+            is_declared: false,
         }
     }
 
     pub(in crate::kueue) fn expecting(self, expected_fields: Vec<ExpectedField>) -> Self {
         Self {
             expected_fields,
+            is_declared: true,
             ..self
         }
     }
@@ -89,6 +93,7 @@ impl<J> Clone for JobKind<J> {
             decode: self.decode.clone(),
             writes_status: self.writes_status,
             expected_fields: self.expected_fields.clone(),
+            is_declared: self.is_declared,
         }
     }
 }

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::GenericJob;
 use crate::kueue::composable::{ComposableJob, JobContext, Start, Stop};
+use crate::kueue::podset::computed;
 use crate::kueue::{Completion, JobError, PodSet, PodSetInfo, ReclaimablePods, Workload, keys};
 use crate::object::{Condition, carry_over, merge_patch};
 use crate::reconcile::{Effect, Event, Observed, Pinned, Plan, Write};
@@ -137,7 +138,13 @@ impl<J: GenericJob> ComposableJob for SingleJob<J> {
 
     fn is_equivalent(&self, workload: &Workload, context: &JobContext<'_>) -> bool {
         let (sets, suspended) = (self.pod_sets(), self.is_suspended());
-        sets.is_ok_and(|sets| context.is_equivalent(self.metadata(), &sets, suspended, workload))
+        let fits = |sets: &[_]| context.is_equivalent(self.metadata(), sets, suspended, workload);
+        let fits_as_charged = |sets: &[_]| {
+            workload.is_reserved()
+                && computed::as_charged(sets, workload).is_some_and(|sets| fits(&sets))
+                && self.job.computes_pods()
+        };
+        sets.is_ok_and(|sets| fits(&sets) || fits_as_charged(&sets))
             || (workload.is_admitted()
                 && (!suspended || workload.eviction().is_some())
                 && self.job.accepts_running(workload))

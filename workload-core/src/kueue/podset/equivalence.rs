@@ -136,7 +136,7 @@ fn same_tolerations(a: &[Toleration], b: &[Toleration]) -> bool {
     a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same_toleration(a, b))
 }
 
-fn same_containers(a: &PodSet, b: &PodSet) -> bool {
+pub(super) fn same_containers(a: &PodSet, b: &PodSet) -> bool {
     CONTAINER_LISTS.iter().all(|list| {
         let [a, b] = [a, b].map(|set| {
             let containers = set

@@ -1,5 +1,6 @@
 //! Pod sets, and what an admission adds to them.
 
+pub(super) mod computed;
 pub(super) mod equivalence;
 mod go;
 mod info;

@@ -81,7 +81,8 @@ impl Driver {
 
     /// Adds a reconciler and the streams that it declares.
     pub fn add(&mut self, reconciler: impl Reconciler) {
-        let registered = Registered::new(reconciler, &mut self.cache);
+        let mut registered = Registered::new(reconciler, &mut self.cache);
+        (registered.declaration).distinguish_from(self.declarations());
         self.reconcilers.push(registered);
     }
 

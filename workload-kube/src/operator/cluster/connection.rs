@@ -26,6 +26,8 @@ pub(in crate::operator) struct ApiServer {
     pub(super) recorder: Recorder,
     /// `None` without leader election, and for what any replica may do.
     pub(in crate::operator) term: Option<Term>,
+    /// Where a list of all namespaces is made instead, as it is for the cache.
+    pub(in crate::operator) confined_to: Option<String>,
 }
 
 pub(in crate::operator) async fn call_within<T>(
@@ -50,6 +52,7 @@ impl ApiServer {
             timeout,
             recorder,
             term: None,
+            confined_to: None,
         }
     }
 

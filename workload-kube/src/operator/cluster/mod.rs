@@ -60,8 +60,9 @@ impl Cluster for ApiServer {
         selector: &Selector,
     ) -> Result<Vec<Box<RawValue>>, ApiError> {
         let endpoint = self.endpoint(gvk).await?;
-        let collection = match namespace {
-            "" => Ok(endpoint.everywhere()),
+        let collection = match (namespace, &self.confined_to) {
+            ("", None) => Ok(endpoint.everywhere()),
+            ("", Some(only)) => endpoint.within(only),
             _ => endpoint.within(namespace),
         };
         // No object has a malformed namespace.

@@ -14,10 +14,14 @@ use super::decision::{Candidate, Record, Step};
 use crate::operator::cluster::Term;
 use crate::operator::metrics::Measurement;
 use crate::operator::shared::Shared;
-use crate::operator::workers;
+use crate::operator::task::{LeaderTask, lead};
 
 /// Works whenever this replica leads, until shutdown.
-pub(in crate::operator) async fn campaign(shared: &Arc<Shared>, election: &LeaderElection) {
+pub(in crate::operator) async fn campaign(
+    shared: &Arc<Shared>,
+    election: &LeaderElection,
+    tasks: &[LeaderTask],
+) {
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "operator".to_owned());
     // Unique to this run: a restarted process must not take its predecessor's term for its own.
     let identity = format!("{host}_{:016x}", fastrand::u64(..));
@@ -39,7 +43,7 @@ pub(in crate::operator) async fn campaign(shared: &Arc<Shared>, election: &Leade
         tokio::select! {
             biased;
             () = elector.keep(&term) => tracing::warn!(lease = %election.lease, "lost the lease"),
-            () = workers::work(shared, shared.cluster.during(term.clone())) => break,
+            () = lead(shared, shared.cluster.during(term.clone()), tasks) => break,
         }
     }
     report(false);

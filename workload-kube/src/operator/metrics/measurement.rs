@@ -11,6 +11,14 @@ pub(in crate::operator) enum Measurement {
         running: usize,
     },
     Pass(Ending, Duration),
+    JobsWaiting(usize),
+    /// These two count only for a reconciler whose waiting jobs are measured.
+    JobStarted,
+    JobStopped,
+    /// Whether a resource's CRD is being waited for.
+    KindMissing(bool),
+    /// Whether one of the application's tasks has ended by itself.
+    TaskEnded(bool),
     /// A webhook answered with this HTTP status.
     Review(u16, Duration),
     /// A changed key pair was read, and was good or not.

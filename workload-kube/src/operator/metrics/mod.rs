@@ -23,7 +23,11 @@ impl Meter {
         Self { families }
     }
 
-    /// `subject` is the name of the reconciler or the Lease, or the webhook's path.
+    pub(super) fn is_on(&self) -> bool {
+        self.families.is_some()
+    }
+
+    /// `subject` is the name of the reconciler, task, resource or Lease, or the webhook's path.
     pub(super) fn record(&self, subject: &str, measurement: Measurement) {
         if let Some(families) = &self.families {
             families.record(subject, measurement);
@@ -39,6 +43,10 @@ impl Meter {
 #[cfg(not(feature = "metrics"))]
 #[expect(clippy::unused_self)]
 impl Meter {
+    pub(super) fn is_on(&self) -> bool {
+        false
+    }
+
     pub(super) fn record(&self, _subject: &str, _: Measurement) {}
 
     pub(super) fn render(&self) -> Option<Result<String, std::fmt::Error>> {

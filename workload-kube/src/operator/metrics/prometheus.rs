@@ -30,6 +30,11 @@ pub(super) struct Families {
     running: Family<Labels<1>, Gauge>,
     waiting: Family<Labels<2>, Gauge>,
     queued: Family<Labels<2>, Counter>,
+    jobs_waiting: Family<Labels<1>, Gauge>,
+    jobs_started: Family<Labels<1>, Counter>,
+    jobs_stopped: Family<Labels<1>, Counter>,
+    missing: Family<Labels<1>, Gauge>,
+    restarts: Family<Labels<1>, Counter>,
     reviews: Family<Labels<2>, Counter>,
     review_time: Timings,
     certificate_reads: Counter,
@@ -59,6 +64,11 @@ impl Families {
             running: add(r, "controller_runtime_active_workers", "Passes running", Family::default()),
             waiting: add(r, "workqueue_depth", "Keys that are due and not yet running", Family::default()),
             queued: add(r, "workqueue_adds", "Keys that fell due", Family::default()),
+            jobs_waiting: add(r, "workload_jobs_waiting", "Jobs that wait for admission", Family::default()),
+            jobs_started: add(r, "workload_jobs_started", "Jobs that were started", Family::default()),
+            jobs_stopped: add(r, "workload_jobs_stopped", "Jobs that were stopped before their end", Family::default()),
+            missing: add(r, "workload_kind_missing", "1 while a declared kind's CRD is waited for", Family::default()),
+            restarts: add(r, "workload_task_restarts", "Tasks that returned or panicked", Family::default()),
             reviews: add(r, "controller_runtime_webhook_requests", "Admission requests, by status", Family::default()),
             review_time: add(r, "controller_runtime_webhook_latency_seconds", "Time to answer one", timings()),
             certificate_reads: add(r, "certwatcher_read_certificate", "Changed key pairs read", Counter::default()),
@@ -108,6 +118,27 @@ impl Families {
                 ] {
                     family.get_or_create(&labels).inc_by(happened.into());
                 }
+            }
+            Measurement::JobsWaiting(jobs) => {
+                self.jobs_waiting
+                    .get_or_create(&controller())
+                    .set(gauge(jobs));
+                self.jobs_started.get_or_create(&controller()).inc_by(0);
+                self.jobs_stopped.get_or_create(&controller()).inc_by(0);
+            }
+            Measurement::JobStarted => {
+                self.jobs_started.get(&controller()).map(|jobs| jobs.inc());
+            }
+            Measurement::JobStopped => {
+                self.jobs_stopped.get(&controller()).map(|jobs| jobs.inc());
+            }
+            Measurement::KindMissing(is_missing) => {
+                let missing = self.missing.get_or_create(&[label("resource")]);
+                missing.set(is_missing.into());
+            }
+            Measurement::TaskEnded(has_ended) => {
+                let restarts = self.restarts.get_or_create(&[label("task")]);
+                restarts.inc_by(has_ended.into());
             }
             Measurement::Review(code, time) => {
                 let labels = [("code", code.to_string()), label("webhook")];

@@ -44,7 +44,7 @@ pub(super) struct Addresses {
 }
 
 impl Addresses {
-    fn drain_delay(&self) -> Duration {
+    pub(super) fn drain_delay(&self) -> Duration {
         match (&self.webhooks, self.drain_delay) {
             (Some(_), Some(chosen)) => chosen,
             // No Service leads to a loopback address.

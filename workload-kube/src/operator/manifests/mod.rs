@@ -1,0 +1,10 @@
+//! The objects that install an operator, generated from its declarations.
+
+mod certificate;
+mod generate;
+mod installation;
+mod roles;
+mod webhooks;
+mod workload;
+
+pub use installation::{Installation, Part};
