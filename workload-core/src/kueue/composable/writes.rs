@@ -193,12 +193,13 @@ fn without_quota(
     };
     let requeued = requeue == Requeue::ByReason
         && matches!(eviction.reason.as_str(), "Preempted" | "NodeFailures");
-    set(
-        condition::REQUEUED,
-        requeued,
-        &eviction.reason,
-        &eviction.message,
-    );
+    // Kueue queues a reactivated Workload only if this reason is exactly `Deactivated`.
+    let reason = if eviction.reason.starts_with("DeactivatedDueTo") {
+        "Deactivated"
+    } else {
+        &eviction.reason
+    };
+    set(condition::REQUEUED, requeued, reason, &eviction.message);
     set(
         condition::QUOTA_RESERVED,
         false,

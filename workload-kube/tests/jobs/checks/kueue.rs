@@ -85,8 +85,10 @@ async fn kueue_follows_each_answer() {
 
     bench.ns.patch(&workload, &order("reject")).await.unwrap();
     bench.until(&workload, is_rejected).await;
-    bench.ns.delete(&workload).await.unwrap();
-    bench.workload(&job, says("No order after 0 retries")).await;
+    let mut again = order("ready");
+    again["spec"] = json!({"active": true});
+    bench.ns.patch(&workload, &again).await.unwrap();
+    bench.until(&job, is_running).await;
 
     checks.stop().await.unwrap();
     bench.operator.stop().await.unwrap();

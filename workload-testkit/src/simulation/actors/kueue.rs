@@ -113,7 +113,7 @@ impl Kueue {
         let conditions = [("Evicted", true, reason)].into_iter().chain(preempted);
         let checks = check_states::reset(cluster, workload);
         let reset = json!({"admissionChecks": checks});
-        apply(cluster, workload, Some(reset), conditions)
+        apply(cluster, workload, Some(&reset), conditions)
     }
 
     fn is_gated(&self, workload: &Object) -> bool {
@@ -240,7 +240,7 @@ impl Kueue {
             .into_iter()
             .chain(is_admitted.then_some(("Admitted", true, "Admitted")))
             .chain(cleared.map(|type_| (type_, false, "QuotaReserved")));
-        apply(cluster, workload, Some(fields), conditions)
+        apply(cluster, workload, Some(&fields), conditions)
     }
 }
 
@@ -353,7 +353,7 @@ fn total(demand: &[Demand<'_>]) -> Result<ResourceList, ActorError> {
 fn apply<'a>(
     cluster: &mut Cluster,
     workload: &Object,
-    fields: Option<Value>,
+    fields: Option<&Value>,
     changed: impl IntoIterator<Item = (&'a str, bool, &'a str)>,
 ) -> Result<Object, ApiError> {
     let old = &workload["status"];
@@ -368,7 +368,7 @@ fn apply<'a>(
     }
     let mut status = Map::from_iter([("conditions".to_owned(), conditions.into())]);
     for name in OWN_FIELDS {
-        let new = fields.as_ref().and_then(|fields| fields.get(name));
+        let new = fields.and_then(|fields| fields.get(name));
         let value = new.unwrap_or(&old[name]);
         if value.as_array().is_none_or(|list| !list.is_empty()) {
             status.insert(name.to_owned(), value.clone());
