@@ -30,7 +30,7 @@ pub enum Error {
 }
 
 impl Error {
-    pub(super) fn past(name: &str, limit: Limit) -> Self {
+    pub(crate) fn past(name: &str, limit: Limit) -> Self {
         Self::TooLarge {
             name: name.to_owned(),
             limit,

@@ -1,5 +1,7 @@
 use std::fmt;
 
+use serde_json::Value;
+
 /// The largest manifest, in bytes. It also bounds the text that YAML aliases may expand to.
 pub const MAX_BYTES: usize = 16 << 20;
 /// The deepest nesting of mappings and lists.
@@ -17,7 +19,8 @@ pub enum Limit {
     Size,
     /// [`MAX_DEPTH`].
     Depth,
-    /// [`MAX_NODES`] or [`MAX_BYTES`], once aliases are expanded.
+    /// [`MAX_NODES`] or [`MAX_BYTES`], once aliases are expanded, the items of a list have their
+    /// type, or a session has made its additions.
     Expansion,
     /// [`MAX_ALIASED_NODES`].
     Aliases,
@@ -36,8 +39,40 @@ impl fmt::Display for Limit {
             Self::Expansion => write!(
                 f,
                 "past the limit of {MAX_NODES} keys and values or {mib} MiB of text, \
-                 with aliases expanded; split it or use fewer aliases"
+                 once aliases, lists and pod templates are expanded; split it"
             ),
         }
+    }
+}
+
+/// How much there is of a manifest, for the steps that add to one after it has been read.
+#[derive(Default)]
+pub(crate) struct Extent {
+    nodes: usize,
+    bytes: usize,
+}
+
+impl Extent {
+    pub(crate) fn add(&mut self, value: &Value) {
+        self.nodes += 1;
+        match value {
+            Value::String(text) => self.bytes += text.len(),
+            Value::Array(items) => items.iter().for_each(|item| self.add(item)),
+            Value::Object(fields) => fields.iter().for_each(|(key, it)| self.add_field(key, it)),
+            Value::Null | Value::Bool(_) | Value::Number(_) => {}
+        }
+    }
+
+    pub(super) fn add_field(&mut self, key: &str, value: &Value) {
+        self.nodes += 1;
+        self.bytes += key.len();
+        self.add(value);
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Limit> {
+        if self.nodes > MAX_NODES || self.bytes > MAX_BYTES {
+            return Err(Limit::Expansion);
+        }
+        Ok(())
     }
 }

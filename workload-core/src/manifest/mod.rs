@@ -14,7 +14,7 @@
 
 mod error;
 mod limit;
-mod nodes;
+pub(crate) mod nodes;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -27,6 +27,7 @@ use std::path::Path;
 use serde_json::{Map, Value};
 
 pub use error::Error;
+pub(crate) use limit::Extent;
 pub use limit::{Limit, MAX_ALIASED_NODES, MAX_BYTES, MAX_DEPTH, MAX_NODES};
 
 /// Reads the objects in a file.
@@ -50,11 +51,18 @@ pub fn read(path: impl AsRef<Path>) -> Result<Vec<Value>, Error> {
 /// [`Limit`].
 pub fn parse(name: &str, input: impl AsRef<[u8]>) -> Result<Vec<Value>, Error> {
     let text = decode(name, input.as_ref())?;
-    let mut objects = Vec::new();
-    for (document, number) in syntax::documents(name, &text)?.into_iter().zip(1..) {
-        flatten(document, &mut objects).map_err(|field| Error::NotAnObject {
-            name: name.to_owned(),
-            place: format!("document {number}{field}"),
+    let documents = syntax::documents(name, &text)?;
+    let (mut objects, mut extent) = (Vec::new(), Extent::default());
+    for document in &documents {
+        extent.add(document);
+    }
+    for (document, number) in documents.into_iter().zip(1..) {
+        flatten(document, &mut objects, &mut extent).map_err(|fault| match fault {
+            Fault::NotAnObject(field) => Error::NotAnObject {
+                name: name.to_owned(),
+                place: format!("document {number}{field}"),
+            },
+            Fault::Past(limit) => Error::past(name, limit),
         })?;
     }
     Ok(objects)
@@ -89,10 +97,16 @@ pub(crate) fn decode<'a>(name: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, Er
     Ok(text)
 }
 
-/// Appends the document, or its items if it is a list. The error is the path to a non-mapping.
-fn flatten(document: Value, objects: &mut Vec<Value>) -> Result<(), String> {
+enum Fault {
+    /// With the path to it.
+    NotAnObject(String),
+    Past(Limit),
+}
+
+/// Appends the document, or its items if it is a list.
+fn flatten(document: Value, objects: &mut Vec<Value>, extent: &mut Extent) -> Result<(), Fault> {
     let Value::Object(mut object) = document else {
-        return Err(String::new());
+        return Err(Fault::NotAnObject(String::new()));
     };
     let Some(item_kind) = item_kind(&object) else {
         objects.push(Value::Object(object));
@@ -101,18 +115,26 @@ fn flatten(document: Value, objects: &mut Vec<Value>) -> Result<(), String> {
     let items = match object.remove("items") {
         Some(Value::Array(items)) => items,
         None | Some(Value::Null) => Vec::new(),
-        Some(_) => return Err(", items[0]".to_owned()),
+        Some(_) => return Err(Fault::NotAnObject(", items[0]".to_owned())),
     };
+    // The API server leaves the type off the items of a `PodList` and its like.
+    let mut type_ = Vec::new();
+    if !item_kind.is_empty() {
+        type_.push(("kind", Value::from(item_kind)));
+        type_.extend(object.remove("apiVersion").map(|it| ("apiVersion", it)));
+    }
     for (index, mut item) in items.into_iter().enumerate() {
-        // The API server leaves the type off the items of a `PodList` and its like.
-        if let Some(item) = item.as_object_mut().filter(|_| !item_kind.is_empty()) {
-            item.entry("kind")
-                .or_insert_with(|| item_kind.as_str().into());
-            if let Some(version) = object.get("apiVersion") {
-                item.entry("apiVersion").or_insert_with(|| version.clone());
+        for (key, value) in &type_ {
+            if let Some(item) = item.as_object_mut().filter(|it| !it.contains_key(*key)) {
+                extent.add_field(key, value);
+                extent.check().map_err(Fault::Past)?;
+                item.insert((*key).to_owned(), value.clone());
             }
         }
-        flatten(item, objects).map_err(|rest| format!(", items[{index}]{rest}"))?;
+        flatten(item, objects, extent).map_err(|fault| match fault {
+            Fault::NotAnObject(rest) => Fault::NotAnObject(format!(", items[{index}]{rest}")),
+            past @ Fault::Past(_) => past,
+        })?;
     }
     Ok(())
 }

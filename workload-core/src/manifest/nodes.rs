@@ -5,7 +5,7 @@ use std::fmt;
 use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
 /// How many keys and values come before the end or the first syntax error.
-pub(super) fn count(json: &str) -> usize {
+pub(crate) fn count(json: &str) -> usize {
     let (mut reader, mut count) = (serde_json::Deserializer::from_str(json), 0);
     while Counter(&mut count).deserialize(&mut reader).is_ok() {}
     count.saturating_sub(1)

@@ -171,3 +171,20 @@ fn json_has_the_same_limit_on_keys_and_values() {
     assert_eq!(objects(list(MAX_NODES - 3)).len(), 1);
     assert_eq!(limit(&list(MAX_NODES - 2)), Limit::Expansion);
 }
+
+#[test]
+fn the_type_that_a_list_gives_its_items_counts_against_the_limits() {
+    let list = |api_version: Value, kind: &str| {
+        json!({"apiVersion": api_version, "kind": kind, "items": vec![json!({}); 30_000]})
+            .to_string()
+    };
+    let long = "v".repeat(100_000);
+    for text in [
+        list(long.as_str().into(), "PodList"),
+        list("v1".into(), &format!("{long}List")),
+        list(vec![0; 10_000].into(), "PodList"),
+    ] {
+        assert_eq!(limit(&text), Limit::Expansion);
+    }
+    assert_eq!(objects(list("v1".into(), "PodList")).len(), 30_000);
+}

@@ -121,6 +121,48 @@ fn the_sidecar_mounts_the_directory_that_the_target_does() {
 }
 
 #[test]
+fn the_sidecar_gets_the_variables_that_those_of_its_mount_refer_to() {
+    let env = "[{name: USER, value: u}, {name: ESCAPED}, {name: HOME, value: 'h/$(USER)/$$(ESCAPED)'}, \
+               {name: DIR, value: '$(HOME)/d'}, {name: OTHER}]";
+    for (expression, copied, sources) in [
+        ("$(DIR)", &["USER", "HOME", "DIR"][..], "null"),
+        ("$(TEAM)/$(USER)", &["USER"], "[{configMapRef: {name: c}}]"),
+    ] {
+        let fields = format!(
+            "containers: [{{name: a, env: {env}, envFrom: [{{configMapRef: {{name: c}}}}], \
+             volumeMounts: [{{name: workspace, mountPath: /workspace, subPathExpr: '{expression}'}}]}}]"
+        );
+        let spec = spec(plain().sidecar(Sidecar::new(IMAGE)), &fields).unwrap();
+        let sidecar = &spec["containers"][1];
+        assert_eq!(names(&sidecar["env"])[2..], *copied);
+        assert_eq!(sidecar["envFrom"], yaml(sources));
+    }
+}
+
+#[test]
+fn what_a_session_adds_counts_against_the_limits_of_a_manifest() {
+    let is_too_large = |error| {
+        matches!(
+            error,
+            Error::Manifest(workload_core::manifest::Error::TooLarge { .. })
+        )
+    };
+    let pod = json!({"template": {"spec": {"containers": [{"name": "a"}]}}});
+    let jobs = vec![json!({"name": "a", "template": {"spec": pod}}); 200];
+    let mut set = yaml("{apiVersion: jobset.x-k8s.io/v1alpha2, kind: JobSet, metadata: {name: a}}");
+    set["spec"]["replicatedJobs"] = jobs.into();
+    let long = "x".repeat(100_000);
+    let session = plain().annotations([("note", long.as_str())]);
+    let runtime = GenericRuntime::from_object(session, set).infer().unwrap();
+    assert!(is_too_large(runtime.prepare("default").unwrap_err()));
+
+    let mut variables = workload_core::session::TemplateVars::default();
+    variables.session_name = long;
+    let rendered = variables.render("m", &"{{.SessionName}}".repeat(200));
+    assert!(rendered.is_err_and(is_too_large));
+}
+
+#[test]
 fn a_spec_that_the_sidecar_would_spoil_is_refused() {
     let mount = |name, path| {
         format!("containers: [{{name: a, volumeMounts: [{{name: {name}, mountPath: {path}}}]}}]")

@@ -1,6 +1,6 @@
 //! The annotations that say what an object, and its pods, were made from.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -61,9 +61,9 @@ impl PodSources {
     /// Whether `live` makes pods from something that these lack. A part may be added.
     pub(super) fn outdate(&self, live: &Value) -> bool {
         if let Some(theirs) = live["metadata"]["annotations"][PODS_ANNOTATION].as_str() {
-            let ours = self.entries();
+            let ours = BTreeSet::from_iter(self.entries());
             let mut theirs = theirs.split_terminator(',');
-            return !theirs.all(|entry| ours.iter().any(|ours| ours == entry));
+            return !theirs.all(|entry| ours.contains(entry));
         }
         // Without the annotation, a field that the manifest has dropped looks like a default.
         let is_kept = |(name, theirs): (&String, &Value)| {

@@ -1,6 +1,6 @@
 //! Finds the pod templates of a manifest and prepares each.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::metadata::{Stamp, check_strings};
 use super::node::{Node, field_error, join, path_error, text};
 use super::{Treatment, prepare_pod};
-use crate::kinds::{KnownKind, LocatedTemplate};
+use crate::kinds::KnownKind;
 use crate::object::Gvk;
 use crate::path::{FieldPath, Step};
 use crate::session::{Error, Key, Session, WorkloadType};
@@ -83,6 +83,9 @@ pub(in crate::session) fn slots(
     let located = known
         .and_then(|known| known.locate(object).ok())
         .unwrap_or_default();
+    let known_counts: BTreeMap<_, _> = (located.iter())
+        .map(|template| (spelling(&template.path), template.count.unsigned_abs()))
+        .collect();
     let mut seen = BTreeSet::new();
     let mut slots = Vec::new();
     for spec in inject {
@@ -104,7 +107,7 @@ pub(in crate::session) fn slots(
                     format!("{path} is given twice"),
                 ));
             }
-            let (pods, completions) = counts(manifest, object, &path, &located)?;
+            let (pods, completions) = counts(manifest, object, &path, &known_counts)?;
             slots.push(Slot {
                 role: role(&path),
                 path,
@@ -191,7 +194,7 @@ fn counts(
     manifest: &str,
     object: &Value,
     path: &FieldPath,
-    located: &[LocatedTemplate],
+    known: &BTreeMap<String, u32>,
 ) -> Result<(u32, u32), Error> {
     let Some(holder) = path.parent() else {
         return Ok((1, 1));
@@ -217,10 +220,7 @@ fn counts(
         .unwrap_or(1)
         .min(completions.unwrap_or(u32::MAX));
     let beside = count("replicas")?.unwrap_or(parallel);
-    let known = located
-        .iter()
-        .find(|template| spelling(&template.path) == spelling(path));
-    let pods = known.map_or(beside, |template| template.count.unsigned_abs());
+    let pods = known.get(&spelling(path)).copied().unwrap_or(beside);
     Ok((pods, completions.unwrap_or(pods)))
 }
 

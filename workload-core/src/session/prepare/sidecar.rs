@@ -1,5 +1,7 @@
 //! Adds okdev's sidecar, and the volumes that it shares with the target, to a pod spec.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::node::{Node, items, position, text, to_json};
@@ -56,15 +58,14 @@ pub(super) fn add(spec: &mut Node<'_>, target: usize, sidecar: &Sidecar) -> Resu
     ];
     let mut env: Vec<_> = own.into_iter().chain(tmux).map(variable).collect();
     // The copied mount means the same directory only with the variables that it refers to.
-    let expression = text(&workspace, "/subPathExpr");
-    let referred = |entry: &&Value| expression.contains(&format!("$({})", text(entry, "/name")));
-    env.extend(items(target.get("env")).iter().filter(referred).cloned());
+    let (referred, sources) = variables_of(text(&workspace, "/subPathExpr"), &target);
+    env.extend(referred);
 
     if position(items(spec.get("containers")), NAME).is_some() {
         return Ok(());
     }
     check_room(spec)?;
-    let container = json!({
+    let mut container = json!({
         "name": NAME,
         "image": image,
         "imagePullPolicy": if is_pinned(image) { "IfNotPresent" } else { "Always" },
@@ -74,8 +75,40 @@ pub(super) fn add(spec: &mut Node<'_>, target: usize, sidecar: &Sidecar) -> Resu
         "volumeMounts": [workspace, mount(SYNCTHING), mount(RUNTIME)],
         "env": env,
     });
+    if let (Some(fields), false) = (container.as_object_mut(), sources.is_empty()) {
+        fields.insert("envFrom".to_owned(), sources.into());
+    }
     spec.list("containers")?.push(container);
     Ok(())
+}
+
+/// The entries of a container's `env` that `expression` depends on, and its `envFrom` if they do not
+/// define all that it does.
+fn variables_of(expression: &str, container: &Node<'_>) -> (Vec<Value>, Vec<Value>) {
+    let mut wanted: BTreeSet<_> = references(expression).collect();
+    let (mut undefined, mut entries) = (wanted.clone(), Vec::new());
+    // A value can refer only to the variables before it.
+    for entry in items(container.get("env")).iter().rev() {
+        let name = text(entry, "/name");
+        if wanted.contains(name) {
+            undefined.remove(name);
+            undefined.extend(references(text(entry, "/value")));
+            wanted.extend(references(text(entry, "/value")));
+            entries.push(entry.clone());
+        }
+    }
+    entries.reverse();
+    let sources = items(container.get("envFrom")).iter();
+    (
+        entries,
+        sources.filter(|_| !undefined.is_empty()).cloned().collect(),
+    )
+}
+
+/// The names in each `$(NAME)`. `$$` stands for a dollar sign.
+fn references(text: &str) -> impl Iterator<Item = &str> {
+    let opened = text.split("$$").flat_map(|part| part.split("$(").skip(1));
+    opened.filter_map(|rest| Some(rest.split_once(')')?.0))
 }
 
 fn add_volumes(spec: &mut Node<'_>, sidecar: &Sidecar) -> Result<(), Error> {

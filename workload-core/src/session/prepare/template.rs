@@ -1,5 +1,6 @@
 //! The subset of Go's `text/template` that manifests may use.
 
+use crate::manifest::{self, Limit, MAX_BYTES};
 use crate::session::Error;
 
 /// The values that a manifest can refer to, as in `{{ .SessionName }}`.
@@ -33,7 +34,8 @@ impl TemplateVars {
     ///
     /// # Errors
     ///
-    /// [`Error::Template`], naming `manifest` and the line, for any other action.
+    /// [`Error::Template`], naming `manifest` and the line, for any other action, and
+    /// [`Error::Manifest`] if the result grows past the size of a manifest.
     pub fn render(&self, manifest: &str, text: &str) -> Result<String, Error> {
         let mut output = String::with_capacity(text.len());
         let mut rest = text;
@@ -53,6 +55,9 @@ impl TemplateVars {
                         problem,
                     }
                 })?;
+            if output.len() > MAX_BYTES {
+                return Err(manifest::Error::past(manifest, Limit::Size).into());
+            }
         }
         output.push_str(rest);
         Ok(output)

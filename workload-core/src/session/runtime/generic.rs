@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::traits::{RefProvider, Runtime, TargetRef, delete_options};
 use super::workload_type::WorkloadType;
 use crate::kinds::KnownKind;
-use crate::manifest;
+use crate::manifest::{self, Extent};
 use crate::object::{Gvk, ObjectRef};
 use crate::session::prepare::{Node, Slot, Stamp, identify, slots, target_container};
 use crate::session::wait::Goal;
@@ -124,8 +124,12 @@ impl GenericRuntime {
         } = &mut loaded;
         let slots = slots(manifest, object, session, self.kind(), &self.inject)?;
         let stamp = Stamp::new(session, self.kind(), gvk, name)?;
+        let mut extent = Extent::default();
         for slot in &slots {
             slot.prepare(manifest, object, session, &stamp)?;
+            // Each template gets a copy of all that the session adds.
+            extent.add(slot.path.get(object).unwrap_or(&Value::Null));
+            (extent.check()).map_err(|limit| manifest::Error::past(manifest, limit))?;
         }
         let mut root = Node::root(manifest, object)?;
         stamp.for_workload(session).write(&mut root)?;
