@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
 use workload_core::admission::{FieldError, Request};
 use workload_core::object::{ApiResource, Gvk};
 use workload_core::reconcile::{AccessQuery, Permission, ReadError, Reader, Scope, Verb};
@@ -20,20 +19,21 @@ pub(crate) fn permission() -> Permission {
     Permission::new(&REVIEWS, [Verb::Create])
 }
 
-/// Asks whether the requester may create each of `templates`, given with their fields, in the
-/// request's namespace. Each kind is asked about, and reported, once. A template without a kind is
-/// left to validation.
+/// Asks whether the requester may create each of `kinds`, given with their fields, in the request's
+/// namespace. Each is asked about, and reported, once.
+///
+/// It takes no templates, so that the trees of many waiting requests do not add up.
 pub(crate) async fn review(
     request: &Request,
-    templates: Vec<(String, &Value)>,
+    kinds: Vec<(String, Gvk)>,
     cluster: &Reader<'_>,
 ) -> Vec<FieldError> {
     let mut asked = BTreeSet::new();
     let mut errors = Vec::new();
-    for (field, template) in templates {
-        let Some(gvk) = Gvk::of_json(template).filter(|gvk| asked.insert(gvk.clone())) else {
+    for (field, gvk) in kinds {
+        if !asked.insert(gvk.clone()) {
             continue;
-        };
+        }
         match objection(request, gvk, cluster).await {
             Ok(None) => {}
             Ok(Some(objection)) => errors.push(FieldError::forbidden(field, objection)),
@@ -120,22 +120,22 @@ mod tests {
 
     #[tokio::test]
     async fn an_unserved_kind_is_reviewed_once_under_any_plural_and_no_answer_is_a_refusal() {
-        let widget = json!({"apiVersion": "example.com/v1", "kind": "Widget"});
+        let widget = Gvk::new("example.com/v1", "Widget");
         let mut request = Request::create(&json!({"metadata": {"namespace": "team"}}));
         request.user_info.groups = Some(vec!["trainees".to_owned()]);
         let (driver, cluster) = (Driver::new(), Failing::default());
-        let templates = vec![
-            ("first".to_owned(), &widget),
-            ("second".to_owned(), &widget),
+        let kinds = vec![
+            ("first".to_owned(), widget.clone()),
+            ("second".to_owned(), widget.clone()),
         ];
 
-        let errors = review(&request, templates, &driver.reader(&cluster)).await;
+        let errors = review(&request, kinds, &driver.reader(&cluster)).await;
         let found: Vec<_> = errors
             .iter()
             .map(|error| (error.field.as_str(), error.kind))
             .collect();
         assert_eq!(found, [("first", FieldErrorKind::Internal)]);
-        let any_plural = ApiResource::new(Gvk::new("example.com/v1", "Widget"), "*");
+        let any_plural = ApiResource::new(widget, "*");
         let expected = AccessQuery::new(request.user_info, Verb::Create, any_plural, "team");
         assert_eq!(*cluster.0.lock().unwrap(), [expected]);
     }

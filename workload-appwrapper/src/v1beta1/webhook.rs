@@ -39,6 +39,9 @@ impl Webhook for AppWrapperWebhook {
     }
 
     async fn review(&self, request: &Request, cluster: &Reader<'_>) -> Result<Response, ReadError> {
+        if let Err(error) = request.check_size() {
+            return Ok(Response::validated([error]));
+        }
         let (new, old) = (request.object::<Value>()?, request.old_object::<Value>()?);
         // Whatever is stored, its finalizers and labels must stay editable.
         if old
@@ -71,17 +74,19 @@ impl Webhook for AppWrapperWebhook {
         let name = wrapper.metadata.name.as_deref().unwrap_or_default();
         let mut errors = Vec::from_iter(check_wrapper_name(name).err());
         errors.extend(Demand::of(&wrapper.spec).err());
-        let mut templates = Vec::new();
+        let mut kinds = Vec::new();
         for (position, item) in items.iter().enumerate() {
             let (field, json) = (template_field(position), &item.generic_template);
-            let template = Template::parse(json, &field, &request.namespace);
-            match template.map(|template| self.kinds.objection(template.gvk())) {
-                Ok(None) => templates.push((field, json)),
-                Ok(Some(objection)) => errors.push(FieldError::forbidden(field, objection)),
+            match Template::parse(json, &field, &request.namespace) {
+                Ok(template) => match self.kinds.objection(template.gvk()) {
+                    None => kinds.push((field, template.gvk().clone())),
+                    Some(objection) => errors.push(FieldError::forbidden(field, objection)),
+                },
                 Err(error) => errors.push(error),
             }
         }
-        errors.extend(access::review(request, templates, cluster).await);
+        drop((new, old, wrapper));
+        errors.extend(access::review(request, kinds, cluster).await);
         Ok(Response::validated(errors))
     }
 }

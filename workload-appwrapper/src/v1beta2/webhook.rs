@@ -1,6 +1,5 @@
 //! Defaulting and validation of AppWrappers at admission.
 
-use serde_json::Value;
 use workload_core::admission::{FieldError, Operation, Phase, Request, Response, Route, Webhook};
 use workload_core::kueue::keys::QUEUE_NAME;
 use workload_core::object::{Gvk, Lossless, MetaExt};
@@ -112,20 +111,24 @@ impl AppWrapperWebhook {
             .err()
             .map(|e| e.errors)
             .unwrap_or_default();
-        let mut permitted: Vec<(String, &Value)> = Vec::new();
+        let mut permitted = Vec::new();
         for (position, component) in wrapper.spec.components.iter().enumerate() {
             let field = component_field(position, "template");
-            match Gvk::of_json(&component.template)
-                .and_then(|gvk| self.config.kinds.objection(&gvk))
-            {
+            // One without a kind has been reported above.
+            let Some(gvk) = Gvk::of_json(&component.template) else {
+                continue;
+            };
+            match self.config.kinds.objection(&gvk) {
                 Some(objection) => errors.push(FieldError::forbidden(field, objection)),
-                None => permitted.push((field, &component.template)),
+                None => permitted.push((field, gvk)),
             }
         }
+        let warnings = wrapper.warnings(&self.config.tolerance);
+        drop(wrapper);
         if self.config.reviews_access {
             errors.extend(access::review(request, permitted, cluster).await);
         }
-        Ok(Response::validated(errors).with_warnings(wrapper.warnings(&self.config.tolerance)))
+        Ok(Response::validated(errors).with_warnings(warnings))
     }
 }
 
@@ -153,6 +156,9 @@ impl Webhook for AppWrapperWebhook {
     }
 
     async fn review(&self, request: &Request, cluster: &Reader<'_>) -> Result<Response, ReadError> {
+        if let Err(error) = request.check_size() {
+            return Ok(Response::validated([error]));
+        }
         match self.phase {
             Phase::Mutating => self.default(request),
             Phase::Validating => self.validate(request, cluster).await,

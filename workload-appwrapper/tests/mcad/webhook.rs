@@ -75,3 +75,11 @@ fn the_metadata_of_a_stored_wrapper_can_be_edited_whatever_it_holds() {
         .unwrap();
     assert_eq!(edited.finalizers().count(), 1);
 }
+
+#[test]
+fn a_wrapper_that_is_too_large_to_decode_safely_is_refused() {
+    let env = vec![json!({"name": "A"}); 20_000];
+    let huge = pod("a", 0).with("spec.containers[0].env", env);
+    let refused = guarded(wrapper("b", 0)).create(in_team(wrapping("a", 1, &[huge])));
+    assert!(refused.unwrap_err().message.contains("at most 50000"));
+}

@@ -185,3 +185,15 @@ async fn what_kueue_would_miss_is_written_out_and_survives_a_second_apply() {
         assert_eq!(ns.apply(&wrapper).await.unwrap()["spec"], stored["spec"]);
     }
 }
+
+#[test]
+fn each_webhook_refuses_a_wrapper_that_is_too_large_to_decode_safely() {
+    let mut huge = manifest(training("train").namespace("a"));
+    huge["spec"]["components"][0]["template"]["spec"]["template"]["spec"]["containers"][0]["env"] =
+        vec![json!({"name": "A"}); 20_000].into();
+    for webhook in [AppWrapperWebhook::defaulting, AppWrapperWebhook::validating] {
+        let guarded = Simulation::new().webhook(webhook(Config::new()));
+        let refusal = guarded.run().unwrap().create(huge.clone()).unwrap_err();
+        assert!(refusal.message.contains("at most 50000"), "{refusal}");
+    }
+}

@@ -28,12 +28,14 @@
 // kube-core's admission types are not used. Its request decodes both objects in full, as one type
 // and whether or not a webhook reads them, where ours keeps their text until a view is asked for.
 
+mod narrow;
 mod request;
 mod response;
 mod route;
 
 use async_trait::async_trait;
 
+pub(crate) use narrow::Keep;
 pub use request::{Operation, Request};
 pub use response::{FieldError, FieldErrorKind, Response};
 pub use route::{Phase, Route};

@@ -4,8 +4,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
+use super::narrow::Keep;
+use super::response::FieldError;
+use crate::manifest::nodes;
 use crate::object::{Gvk, ObjectRef};
 use crate::reconcile::{ReadError, SharedError};
+
+/// The most keys and values that a webhook builds a tree of. That many can take 17 MB.
+const MOST_NODES: usize = 50_000;
+/// What an update may add whatever the size, so that a stored object can always be started and stopped.
+const ROOM_TO_GROW: usize = 1_000;
 
 /// What a user is doing to an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -109,18 +117,100 @@ impl Request {
             .transpose()
     }
 
+    /// Refuses to let an object grow past what can safely be decoded whole. Only its text is read.
+    ///
+    /// # Errors
+    ///
+    /// If the object is past the limit, and is new or has grown by much.
+    #[doc(hidden)]
+    pub fn check_size(&self) -> Result<(), FieldError> {
+        let count = |json: &RawValue| nodes::count(json.get());
+        // Each key or value takes a byte at least.
+        let long = self
+            .object
+            .as_deref()
+            .filter(|it| it.get().len() > MOST_NODES);
+        let size = long.map_or(0, count);
+        let had = || self.old_object.as_deref().map_or(0, count);
+        if size > MOST_NODES && size > had() + ROOM_TO_GROW {
+            let problem = format!(
+                "the object has {size} keys and values, but at most {MOST_NODES} are accepted; \
+                 shorten its lists, or move their data into a ConfigMap"
+            );
+            return Err(FieldError::invalid("", problem));
+        }
+        Ok(())
+    }
+
+    /// As [`check_size`](Self::check_size), for an update of an object that was never checked.
+    pub(crate) fn check_both_sizes(&self) -> Result<(), FieldError> {
+        [&self.object, &self.old_object]
+            .into_iter()
+            .try_for_each(|json| self.about(json.clone(), None).check_size())
+    }
+
+    /// The request with only these parts of its objects.
+    pub(crate) fn narrowed(&self, keep: &Keep) -> Result<Self, ReadError> {
+        let narrow = |json: Option<&RawValue>| {
+            let kept = json.map(|json| keep.of(json)).transpose();
+            kept.map_err(|error| self.undecodable(error))
+        };
+        Ok(self.about(
+            narrow(self.object.as_deref())?,
+            narrow(self.old_object.as_deref())?,
+        ))
+    }
+
+    fn about(&self, object: Option<Box<RawValue>>, old_object: Option<Box<RawValue>>) -> Self {
+        Self {
+            uid: self.uid.clone(),
+            operation: self.operation,
+            namespace: self.namespace.clone(),
+            name: self.name.clone(),
+            user_info: self.user_info.clone(),
+            kind: self.kind.clone(),
+            object,
+            old_object,
+        }
+    }
+
     fn decode<T: DeserializeOwned>(&self, json: &RawValue) -> Result<T, ReadError> {
-        serde_json::from_str(json.get()).map_err(|error| {
-            let RequestKind {
-                group,
-                version,
-                kind,
-            } = &self.kind;
-            let gvk = Gvk::new(format!("{group}/{version}").trim_start_matches('/'), kind);
-            ReadError::Undecodable {
-                object: ObjectRef::namespaced(gvk, &self.namespace, &self.name),
-                cause: SharedError::new(error),
-            }
-        })
+        serde_json::from_str(json.get()).map_err(|error| self.undecodable(error))
+    }
+
+    fn undecodable(&self, error: serde_json::Error) -> ReadError {
+        let RequestKind {
+            group,
+            version,
+            kind,
+        } = &self.kind;
+        let gvk = Gvk::new(format!("{group}/{version}").trim_start_matches('/'), kind);
+        ReadError::Undecodable {
+            object: ObjectRef::namespaced(gvk, &self.namespace, &self.name),
+            cause: SharedError::new(error),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_object_past_the_limit_is_not_let_in_but_can_still_be_edited() {
+        let of = |nodes: usize| json!(vec![0; nodes - 1]);
+        assert!(Request::create(&of(MOST_NODES)).check_size().is_ok());
+        assert!(Request::create(&of(MOST_NODES + 1)).check_size().is_err());
+        for (old, new, is_allowed) in [
+            (10, 50_001, false),
+            (60_000, 61_000, true),
+            (60_000, 61_001, false),
+        ] {
+            let update = Request::update(&of(old), &of(new));
+            assert_eq!(update.check_size().is_ok(), is_allowed, "{old} to {new}");
+            assert!(update.check_both_sizes().is_err());
+        }
     }
 }

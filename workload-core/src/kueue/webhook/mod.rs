@@ -1,6 +1,7 @@
 //! Defaulting and validation of jobs.
 
 pub(super) mod labels;
+mod view;
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
@@ -65,18 +66,22 @@ impl<J: GenericJob> JobWebhook<J> {
         {
             return Ok(Response::allowed());
         }
-        let before = request.object::<Value>()?;
-        let job = match self.kind.decode(&before) {
+        let view = view::for_job::<J>(request)?;
+        if let Err(error) = view.check_size() {
+            return Ok(Response::validated([error]));
+        }
+        // Nothing decoded is held while waiting, when the trees of many requests would add up.
+        let is_top_level = match self.kind.decode(&view.object()?) {
             Ok(job) if job.skip() => return Ok(Response::allowed()),
-            Ok(job) => job,
+            Ok(job) => job.is_top_level(),
             Err(error) => return Ok(denied(&error)),
         };
         let mut is_owned = metadata
             .controller()
             .is_some_and(|owner| options.is_queued(owner));
-        if !job.is_top_level() || (may_default && is_owned) {
+        if !is_top_level || (may_default && is_owned) {
             match self.scope.ancestry(&metadata, namespace, cluster).await? {
-                Ok(found) if found.queued.is_some() && !job.is_top_level() => {
+                Ok(found) if found.queued.is_some() && !is_top_level => {
                     return Ok(Response::allowed());
                 }
                 Ok(found) => is_owned &= found.has_known_controller,
@@ -88,25 +93,29 @@ impl<J: GenericJob> JobWebhook<J> {
                 }
             }
         }
-        let mut after = before.clone();
-        if may_default && !is_owned {
-            let labels = json!({keys::QUEUE_NAME: labels::DEFAULT_QUEUE});
-            json_patch::merge(&mut after, &json!({"metadata": {"labels": labels}}));
-        } else if !options.wants_queueing(&metadata) {
+        let joins_default_queue = may_default && !is_owned;
+        if !joins_default_queue && !options.wants_queueing(&metadata) {
             return Ok(Response::allowed());
         }
-        let mut suspended = job.clone();
-        suspended.suspend();
-        Ok(
-            match (serde_json::to_value(job), serde_json::to_value(suspended)) {
-                (Ok(job), Ok(suspended)) => {
-                    Response::mutated(&before, &carry_over(&after, &job, &suspended))
-                }
-                (Err(error), _) | (_, Err(error)) => {
-                    Response::validated([FieldError::internal("", error)])
-                }
-            },
-        )
+        let before = view.object()?;
+        Ok(match self.held_back(&before, joins_default_queue) {
+            Ok(after) => Response::mutated(&before, &after),
+            Err(error) => Response::validated([FieldError::internal("", error)]),
+        })
+    }
+
+    /// The object with the changes that suspend it.
+    fn held_back(&self, object: &Value, joins_default_queue: bool) -> Result<Value, JobError> {
+        let mut job = self.kind.decode(object)?;
+        let running = serde_json::to_value(&job).map_err(JobError::other)?;
+        job.suspend();
+        let suspended = serde_json::to_value(job).map_err(JobError::other)?;
+        let mut after = carry_over(object, &running, &suspended);
+        if joins_default_queue {
+            let labels = json!({keys::QUEUE_NAME: labels::DEFAULT_QUEUE});
+            json_patch::merge(&mut after, &json!({"metadata": {"labels": labels}}));
+        }
+        Ok(after)
     }
 
     fn validate(&self, request: &Request, cluster: &Reader<'_>) -> Result<Response, ReadError> {
@@ -119,19 +128,26 @@ impl<J: GenericJob> JobWebhook<J> {
             return Ok(Response::allowed());
         }
         let mut errors = labels::validate(&metadata);
-        if !self.scope.options.wants_queueing(&metadata)
-            && !old_metadata
-                .as_ref()
-                .is_some_and(|old| self.scope.options.wants_queueing(old))
-        {
+        let is_queued = |metadata| self.scope.options.wants_queueing(metadata);
+        let was_queued = old_metadata.as_ref().is_some_and(is_queued);
+        if !is_queued(&metadata) && !was_queued {
             return Ok(Response::validated(errors));
         }
-        let job = match self.kind.decode(&request.object()?) {
+        let view = view::for_job::<J>(request)?;
+        let fits = if was_queued {
+            view.check_size()
+        } else {
+            view.check_both_sizes()
+        };
+        if let Err(error) = fits {
+            return Ok(Response::validated([error]));
+        }
+        let job = match self.kind.decode(&view.object()?) {
             Ok(job) => job,
             Err(error) => return Ok(denied(&error)),
         };
         // One that did not decode before may be corrected in any way.
-        let old_job = request
+        let old_job = view
             .old_object()?
             .and_then(|old| self.kind.decode(&old).ok());
         if let Some(old_metadata) = &old_metadata {
