@@ -134,6 +134,24 @@ pub(crate) enum Presence {
 }
 
 impl Presence {
+    /// Who has this name: by what is `cached` as far as `trust` goes, and otherwise by the API server.
+    pub(crate) async fn read(
+        object: &ObjectRef,
+        owner_uid: &str,
+        trust: Trust,
+        cluster: &Reader<'_>,
+        cached: impl FnOnce() -> Result<Option<Arc<Observed<ComponentObject>>>, ReadError>,
+    ) -> Result<Self, ReadError> {
+        if trust != Trust::Nothing && !cluster.is_confirming() {
+            match cached()? {
+                Some(it) if it.metadata.is_controlled_by(owner_uid) => return Ok(Self::Owned(it)),
+                None if trust == Trust::Absence => return Ok(Self::Absent),
+                _ => {}
+            }
+        }
+        Self::read_live(object, owner_uid, cluster).await
+    }
+
     /// Who has this name, according to the API server.
     pub(crate) async fn read_live(
         object: &ObjectRef,
@@ -184,6 +202,12 @@ impl Components {
         Self { kinds, watches }
     }
 
+    /// For a reconciler that has a watch of the labelled pods already, and looks there for wrapped ones.
+    pub(crate) fn without_pods(mut self) -> Self {
+        self.watches.remove(PODS.gvk());
+        self
+    }
+
     /// Adds the watches, which trigger the controlling wrapper's key, and the permissions to run
     /// `wrappers`: to update them, to get, create and delete their objects, and to force their pods.
     pub(crate) fn declare(&self, declaration: Declaration, wrappers: &ApiResource) -> Declaration {
@@ -192,25 +216,26 @@ impl Components {
             .permit(Permission::status(wrappers))
             .permit(Permission::finalizers(wrappers))
             .permit(Permission::new(&PODS, [Verb::Delete]));
+        let verbs = [Verb::Get, Verb::Create, Verb::Delete];
+        let permit =
+            |declaration: Declaration, kind| declaration.permit(Permission::new(kind, verbs));
+        let declaration = self.kinds.listed().fold(declaration, permit);
         self.watches
             .values()
             .fold(declaration, |declaration, watch| {
-                let verbs = [Verb::Get, Verb::Create, Verb::Delete];
-                declaration
-                    .permit(Permission::new(watch.resource(), verbs))
-                    .watch(watch, |object| {
-                        let controller = object.metadata.controller().into_iter();
-                        controller
-                            .filter(|owner| is_wrapper(&Gvk::of_owner(owner)))
-                            .map(|owner| Key::new(object.namespace(), &owner.name))
-                            .collect()
-                    })
+                declaration.watch(watch, |object| {
+                    let controller = object.metadata.controller().into_iter();
+                    controller
+                        .filter(|owner| is_wrapper(&Gvk::of_owner(owner)))
+                        .map(|owner| Key::new(object.namespace(), &owner.name))
+                        .collect()
+                })
             })
     }
 
     /// Whether changes to objects of this kind trigger a pass.
     pub(crate) fn covers(&self, gvk: &Gvk) -> bool {
-        self.watches.contains_key(gvk)
+        self.kinds.listed().any(|kind| kind.gvk() == gvk)
     }
 
     /// Why no object of this kind can be created, if none can.
@@ -238,7 +263,7 @@ impl Components {
             && matches!(error, ReadError::Api(error) if error.kind == ApiErrorKind::Forbidden)
     }
 
-    /// Who has this name: by the cache as far as `trust` goes, and otherwise by the API server.
+    /// Who has this name.
     pub(crate) async fn find(
         &self,
         object: &ObjectRef,
@@ -246,18 +271,12 @@ impl Components {
         trust: Trust,
         cluster: &Reader<'_>,
     ) -> Result<Presence, ReadError> {
-        if trust != Trust::Nothing
-            && !cluster.is_confirming()
-            && let Some(watch) = self.watches.get(&object.gvk)
-        {
-            match cluster.get(watch, &object.namespace, &object.name)? {
-                Some(cached) if cached.metadata.is_controlled_by(owner_uid) => {
-                    return Ok(Presence::Owned(cached));
-                }
-                None if trust == Trust::Absence => return Ok(Presence::Absent),
-                _ => {}
+        match self.watches.get(&object.gvk) {
+            Some(watch) => {
+                let cached = || cluster.get(watch, &object.namespace, &object.name);
+                Presence::read(object, owner_uid, trust, cluster, cached).await
             }
+            None => Presence::read_live(object, owner_uid, cluster).await,
         }
-        Presence::read_live(object, owner_uid, cluster).await
     }
 }

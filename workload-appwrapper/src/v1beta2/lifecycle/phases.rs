@@ -153,6 +153,10 @@ impl Progress<'_> {
             self.clear(QuotaReserved, "Terminating");
             let mut finalizers = metadata.finalizers().to_vec();
             finalizers.retain(|finalizer| finalizer != keys::FINALIZER);
+            if finalizers.is_empty() {
+                // The wrapper goes with its last finalizer, and its status with it.
+                self.status.clone_from(&self.seen.wrapper.status);
+            }
             self.set_finalizers(&finalizers);
         }
     }

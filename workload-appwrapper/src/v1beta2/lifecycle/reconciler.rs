@@ -52,7 +52,7 @@ impl LifecycleReconciler {
             pods: Watch::new(PODS)
                 .selecting(labelled(keys::OWNER_LABEL))
                 .coalescing(POD_BURST),
-            components: Components::new(config.kinds.clone(), keys::OWNER_LABEL),
+            components: Components::new(config.kinds.clone(), keys::OWNER_LABEL).without_pods(),
             nodes: nodes
                 .map(|rule| Watch::new(NODES).selecting(labelled(&rule.label)))
                 .collect(),
@@ -96,11 +96,19 @@ impl LifecycleReconciler {
             Trust::Presence
         };
         let presence = if is_attempted(status) {
-            match self
-                .components
-                .find(&address, wrapper.uid(), trust, cluster)
-                .await
-            {
+            let found = if address.gvk == *PODS.gvk() {
+                let cached = || {
+                    let pod = cluster.get(&self.pods, &address.namespace, &address.name)?;
+                    pod.map(|pod| Pod::component(&pod).map(Arc::new))
+                        .transpose()
+                };
+                Presence::read(&address, wrapper.uid(), trust, cluster, cached).await
+            } else {
+                self.components
+                    .find(&address, wrapper.uid(), trust, cluster)
+                    .await
+            };
+            match found {
                 Err(error)
                     if self.components.is_forbidden_kind(&address.gvk, &error)
                         && !is_created(status) =>

@@ -186,12 +186,7 @@ fn quota_is_given_up_only_once_nothing_is_left() {
             "status Terminating, wake 5",
         ),
         (orphaning, Some(job()), &staying, ""),
-        (
-            deleted,
-            Some(orphan),
-            &staying,
-            "status Terminating, patch AppWrapper, confirm",
-        ),
+        (deleted, Some(orphan), &staying, "patch AppWrapper, confirm"),
     ] {
         assert_eq!(decide(&wrapper, job, pods, 0), expected, "{wrapper}");
     }

@@ -6,13 +6,16 @@ use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
+use serde_json::json;
 use serde_json::value::RawValue;
 use workload_core::kinds::PodPhase;
-use workload_core::object::{MetaExt, lean_metadata, null_as_default};
+use workload_core::object::{Gvk, MetaExt, lean_metadata, null_as_default};
 use workload_core::reconcile::{Observed, Pinned, ReadError};
 use workload_core::resources::ResourceList;
 
+use crate::api::is_wrapper;
 use crate::cluster::{Deletion, is_disrupted};
+use crate::components::ComponentObject;
 use crate::lineage::{LabelledPod, Origin};
 use crate::v1beta2::{AppWrapper, AppWrapperStatus, keys};
 
@@ -115,6 +118,8 @@ pub(super) struct Pod {
     /// Those that a container asks for.
     resources: Box<[String]>,
     pub(super) status: PodStatus,
+    /// Kept only if a wrapper controls the pod itself.
+    metadata: Option<Box<ObjectMeta>>,
 }
 
 #[derive(Deserialize)]
@@ -187,6 +192,9 @@ impl From<WirePod> for Pod {
         let resources: BTreeSet<_> = (amounts.flatten())
             .filter_map(|(resource, amount)| amount.is_positive().then_some(resource))
             .collect();
+        let is_wrapped = metadata
+            .controller()
+            .is_some_and(|it| is_wrapper(&Gvk::of_owner(it)));
         Self {
             wrapper: metadata.label(keys::OWNER_LABEL).map(str::to_owned),
             origin: Origin::of(&metadata),
@@ -194,11 +202,25 @@ impl From<WirePod> for Pod {
             node_name: spec.node_name,
             resources: resources.into_iter().collect(),
             status,
+            metadata: is_wrapped.then(|| {
+                Box::new(ObjectMeta {
+                    annotations: None,
+                    labels: None,
+                    ..metadata
+                })
+            }),
         }
     }
 }
 
 impl Pod {
+    /// The pod as a component, which is judged by its phase and so needs no status.
+    pub(super) fn component(pod: &Observed<Self>) -> Result<Observed<ComponentObject>, ReadError> {
+        let named = json!({"name": pod.name(), "uid": pod.uid()});
+        let metadata = pod.metadata.as_ref().map_or(named, |it| json!(it));
+        Observed::from_json(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata}))
+    }
+
     pub(super) fn labelled(pod: &Observed<Self>) -> LabelledPod<'_> {
         LabelledPod {
             pinned: pod.pinned(),
