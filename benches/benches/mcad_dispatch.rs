@@ -122,6 +122,8 @@ fn caches(queued: usize, free: usize) -> (Driver, Key) {
     (driver, round_key.unwrap())
 }
 
+/// Not inlined, so that callgrind can count its instructions.
+#[inline(never)]
 fn round((driver, key): &(Driver, Key)) -> Plan {
     let (dispatcher, reader) = (DispatchReconciler::new(), driver.reader(&NoServer));
     let seen = dispatcher
