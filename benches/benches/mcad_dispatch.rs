@@ -115,7 +115,7 @@ fn caches(queued: usize, free: usize) -> (Driver, Key) {
             assert_eq!(applied.error, None);
             if object == info {
                 let mut keys = applied.tasks.iter().map(|(task, _)| task.key());
-                round_key = keys.find(|key| key.tag() == Some("round")).cloned();
+                round_key = keys.find(|key| key.tag() == "round").cloned();
             }
         }
     }
