@@ -33,6 +33,7 @@ pub struct Operator {
     pub(super) tasks: Vec<LeaderTask>,
     pub(super) namespace: Option<String>,
     pub(super) namespaced_kinds: Vec<ApiResource>,
+    pub(super) has_cluster_wide_roles: bool,
     pub(super) concurrency: usize,
     pub(super) request_timeout: Duration,
     pub(super) shutdown_grace: Duration,
@@ -52,6 +53,7 @@ impl Operator {
             tasks: Vec::new(),
             namespace: None,
             namespaced_kinds: Vec::new(),
+            has_cluster_wide_roles: false,
             concurrency: 16,
             request_timeout: DEFAULT_TIMEOUT,
             shutdown_grace: Duration::from_secs(20),
@@ -105,6 +107,13 @@ impl Operator {
     /// not granted it in all. Queued kinds, and the common ones of Kubernetes, need not be named.
     pub fn namespaced_kind(mut self, resource: ApiResource) -> Self {
         self.namespaced_kinds.push(resource);
+        self
+    }
+
+    /// Grants an operator of one [`namespace`](Self::namespace) its permissions in all. A Role is
+    /// deleted with its namespace, and only this lets the operator then clean up the jobs in it.
+    pub fn cluster_wide_roles(mut self) -> Self {
+        self.has_cluster_wide_roles = true;
         self
     }
 

@@ -48,7 +48,8 @@ pub(super) fn objects(operator: &Operator, installation: &Installation) -> Vec<V
     let mut roles = BTreeMap::<_, Vec<_>>::new();
     for rule in operator.rules() {
         let confined = operator.namespace.as_deref();
-        let place = confined.filter(|_| is_namespaced(operator, &rule));
+        let place =
+            confined.filter(|_| !operator.has_cluster_wide_roles && is_namespaced(operator, &rule));
         roles.entry(place).or_default().push(rule);
     }
     if let Some(election) = &operator.election {
