@@ -23,6 +23,7 @@ pages! {
     pod_groups "docs/pod-groups.md",
     reconcilers "docs/reconcilers.md",
     resources "docs/resources.md",
+    serving "docs/serving.md",
     sessions "docs/sessions.md",
     simulation "docs/simulation.md",
     testing "docs/testing.md",

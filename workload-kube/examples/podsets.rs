@@ -50,7 +50,7 @@ fn run(cli: &Cli) -> Result<()> {
         objects.iter().find_map(described).with_context(|| {
             let kinds = descriptions.iter().map(|it| it.resource().gvk());
             let kinds = kinds.map(|gvk| format!("{} of {}", gvk.kind(), gvk.api_version()));
-            format!("{path} has no {}", Vec::from_iter(kinds).join(" or "))
+            format!("{path} has no {}", kinds.collect::<Vec<_>>().join(" or "))
         })?
     } else {
         objects.iter().find_map(pod_sets).with_context(|| {

@@ -42,6 +42,7 @@ mod options;
 pub mod pod;
 mod podset;
 mod scope;
+pub mod serving;
 mod webhook;
 
 pub use api::*;

@@ -9,6 +9,7 @@ use serde_json::json;
 use workload_core::kueue::checks::{AdmissionCheck, Answer, Reservation, Reservations};
 use workload_core::object::ApiResource;
 use workload_core::reconcile::{Observed, Ownership, Permission, Plan, Write};
+use workload_core::resources::Quantity;
 
 pub(crate) const BUDGETS: ApiResource =
     ApiResource::from_static("example.com/v1", "Budget", "budgets");
@@ -49,7 +50,7 @@ struct Holder {
 
 impl Holder {
     fn of(workload: &Reservation) -> Option<Self> {
-        let gpus = workload.usage(GPU).and_then(|gpus| gpus.to_units());
+        let gpus = workload.usage(GPU).and_then(Quantity::to_units);
         let (queue, gpus) = (workload.cluster_queue.clone(), gpus.unwrap_or(i64::MAX));
         (gpus > 0).then_some(Self { queue, gpus })
     }

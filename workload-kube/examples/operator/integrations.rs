@@ -7,13 +7,16 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use workload_appwrapper::{ComponentKinds, v1beta1, v1beta2};
 use workload_core::kueue::pod::{PodIntegration, PodWebhook};
+use workload_core::kueue::serving::{ServingKind, ServingWebhook, StatefulSetReconciler};
 use workload_core::kueue::{JobDescription, JobKind, JobReconciler, KueueVersion, Options};
 use workload_core::manifest;
 use workload_core::object::ApiResource;
 use workload_kaiwo::{KaiwoReconciler, KaiwoService};
 use workload_kube::operator::Operator;
 
-use Integration::{Appwrapper, AppwrapperChildren, AppwrapperQueue, Job, Kaiwo, Mcad, Pod};
+use Integration::{
+    Appwrapper, AppwrapperChildren, AppwrapperQueue, Deployment, Job, Kaiwo, Mcad, Pod, Statefulset,
+};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub(crate) enum Integration {
@@ -21,6 +24,10 @@ pub(crate) enum Integration {
     Job,
     /// Queue plain pods and pod groups with Kueue
     Pod,
+    /// Queue the pods of Deployments with Kueue; turns on pod
+    Deployment,
+    /// Queue each StatefulSet with Kueue; turns on pod
+    Statefulset,
     /// Run v1beta2 AppWrappers
     Appwrapper,
     /// Queue v1beta2 AppWrappers with Kueue
@@ -45,7 +52,10 @@ pub(crate) fn select(
     declared: &[PathBuf],
     options: Options,
 ) -> Result<Selection> {
-    let wanted = wanted.iter().copied().collect();
+    let mut wanted: BTreeSet<_> = wanted.iter().copied().collect();
+    if wanted.contains(&Deployment) || wanted.contains(&Statefulset) {
+        wanted.insert(Pod);
+    }
     let descriptions = descriptions(declared)?;
     check(&wanted, &descriptions)?;
     Ok(Selection {
@@ -67,6 +77,12 @@ pub(crate) fn operator(selection: Selection, kueue: KueueVersion) -> Operator {
         config = config.label_children();
     }
 
+    let marking = |operator: Operator, kind| {
+        operator
+            .webhook(ServingWebhook::defaulting(kind, options.clone()))
+            .webhook(ServingWebhook::validating(kind, options.clone()))
+    };
+
     let mut operator = Operator::new();
     for integration in wanted {
         operator = match integration {
@@ -75,6 +91,9 @@ pub(crate) fn operator(selection: Selection, kueue: KueueVersion) -> Operator {
                 .reconciler(JobReconciler::new(PodIntegration::new(), options.clone()))
                 .webhook(PodWebhook::defaulting(options.clone()))
                 .webhook(PodWebhook::validating(options.clone())),
+            Deployment => marking(operator, ServingKind::Deployment),
+            Statefulset => marking(operator, ServingKind::StatefulSet)
+                .reconciler(StatefulSetReconciler::new(options.clone())),
             Appwrapper => operator
                 .reconciler(v1beta2::LifecycleReconciler::new(config.clone()))
                 .webhook(v1beta2::AppWrapperWebhook::defaulting(config.clone()))
@@ -114,6 +133,8 @@ fn check(wanted: &BTreeSet<Integration>, descriptions: &[JobDescription]) -> Res
     let built_in = wanted.iter().filter_map(|integration| match integration {
         Job => Some("jobs.batch"),
         Pod => Some("pods"),
+        Deployment => Some("deployments.apps"),
+        Statefulset => Some("statefulsets.apps"),
         AppwrapperQueue => Some("appwrappers.workload.codeflare.dev"),
         _ => None,
     });

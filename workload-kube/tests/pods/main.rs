@@ -5,6 +5,7 @@ mod differential;
 mod hand_over;
 mod lifecycle;
 mod quota;
+mod serving;
 mod specs;
 mod support;
 mod webhook;
