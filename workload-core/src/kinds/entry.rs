@@ -8,14 +8,13 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::assembly::Assembly;
-use super::fields::{text, true_condition};
+use super::fields::{grace_seconds, text, true_condition};
 use super::layout::{LayoutError, LocatedTemplate, TemplateLayout};
 use super::pods::ExpectedPods;
 use super::switch::Switch;
 use crate::object::{ApiResource, Gvk};
 use crate::path::{FieldPath, PathError, Step};
 
-const DEFAULT_GRACE_SECONDS: i64 = 30;
 /// A condition's time is rounded down, and may precede the deletion of the pods.
 const LAG_SECONDS: i64 = 2;
 /// Controllers shorten a long name before they add to it, but keep at least this much.
@@ -158,6 +157,7 @@ impl KnownKind {
 
     /// Where objects of this kind keep pod templates, in the order that Kueue lists them.
     /// AppWrapper and `TrainJob` have no fixed place for them.
+    #[doc(hidden)]
     pub fn layouts(&self) -> &[TemplateLayout] {
         &self.layouts
     }
@@ -166,7 +166,8 @@ impl KnownKind {
     ///
     /// # Errors
     ///
-    /// As [`TemplateLayout::locate`], and for a kind without [`layouts`](Self::layouts).
+    /// If a required template is missing, a field has the wrong type or a count is not one, and for
+    /// a kind that has no fixed place for its templates.
     pub fn locate(&self, object: &Value) -> Result<Vec<LocatedTemplate>, LayoutError> {
         if self.layouts.is_empty() {
             let kind = self.resource.gvk().kind().to_owned();
@@ -310,10 +311,7 @@ impl KnownKind {
     /// For a suspended object whose status leaves out terminating pods, when their grace period ends.
     pub(crate) fn terminating_until(&self, object: &Value) -> Option<Timestamp> {
         let since = (self.suspended_since)(object)?;
-        let grace = |pods: &ExpectedPods| {
-            let written = pods.template["spec"]["terminationGracePeriodSeconds"].as_i64();
-            written.unwrap_or(DEFAULT_GRACE_SECONDS)
-        };
+        let grace = |pods: &ExpectedPods| grace_seconds(&pods.template);
         let longest = self.pods(object).ok()?.iter().map(grace).max()?;
         let allowed = SignedDuration::from_secs(longest.saturating_add(LAG_SECONDS));
         Some(since.checked_add(allowed).unwrap_or(Timestamp::MAX))

@@ -55,3 +55,9 @@ pub(super) fn last_write(object: &Value, subresource: &str) -> Option<Timestamp>
         .filter_map(|write| text(&write["time"]).parse().ok())
         .max()
 }
+
+/// How long the pods of a template get to terminate.
+pub(crate) fn grace_seconds(template: &Value) -> i64 {
+    let written = template["spec"]["terminationGracePeriodSeconds"].as_i64();
+    written.unwrap_or(30)
+}

@@ -40,8 +40,11 @@ mod tests;
 pub(crate) use assembly::{Assembly, Draft, Setting};
 pub(crate) use entry::TemplateChange;
 pub use entry::{KnownKind, Outcome, OwnerRole, Refusal};
+pub(crate) use fields::grace_seconds;
 pub(crate) use layout::MinCount;
-pub use layout::{CountFactor, LayoutError, LocatedTemplate, PodIndexing, TemplateLayout};
+#[doc(hidden)]
+pub use layout::{CountFactor, TemplateLayout};
+pub use layout::{LayoutError, LocatedTemplate, PodIndexing};
 pub use phase::PodPhase;
 pub use pods::ExpectedPods;
 pub(crate) use projects::batch;

@@ -197,7 +197,8 @@ impl Options {
 
     /// The kinds that the search for a queued ancestor reads.
     pub(super) fn known_owners(&self) -> impl Iterator<Item = &ApiResource> {
-        let relays: Vec<_> = KnownKind::owners(OwnerRole::Relay).collect();
+        // The closure shortens the lifetime.
+        let relays = KnownKind::owners(OwnerRole::Relay).map(|relay| -> &ApiResource { relay });
         self.queued_owners.iter().chain(relays)
     }
 }

@@ -65,6 +65,7 @@ pub(super) fn downcast<T: 'static>(entry: &dyn AnyObserved) -> Option<&Observed<
 }
 
 pub(super) type Entry = Arc<dyn AnyObserved>;
+type Decode = fn(&Observed<()>, &str, &[Keeper]) -> Result<Entry, ReadError>;
 type IndexValues = Arc<dyn Fn(&dyn AnyObserved) -> Vec<String> + Send + Sync>;
 
 /// A stream with what it takes to fill its store.
@@ -72,7 +73,7 @@ type IndexValues = Arc<dyn Fn(&dyn AnyObserved) -> Vec<String> + Send + Sync>;
 pub(super) struct Source {
     pub(super) stream: Stream,
     pub(super) optional: bool,
-    decode: fn(&Observed<()>, &str, &[Keeper]) -> Result<Entry, ReadError>,
+    decode: Decode,
     keepers: Vec<Keeper>,
     pub(super) indexes: BTreeMap<&'static str, IndexValues>,
 }

@@ -20,7 +20,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube_core::Resource;
 use workload_core::object::ApiResource;
 use workload_core::reconcile::{
-    Declaration, Key, Plan, ReadError, Reader, ReconcileError, Reconciler, View,
+    Declaration, Event, FailedWrite, Key, Plan, ReadError, Reader, ReconcileError, Reconciler, View,
 };
 
 use crate::api::{KaiwoService, KaiwoWorkload};
@@ -126,6 +126,10 @@ impl<W: KaiwoWorkload + Resource<DynamicType = ()> + View> Reconciler for KaiwoR
 
     fn decide(&self, seen: &Snapshot, now: Timestamp) -> Result<Plan, ReconcileError> {
         decide::decide(seen, now)
+    }
+
+    fn warning(&self, seen: &Self::Snapshot, failed: &FailedWrite) -> Option<Event> {
+        Some(failed.warning_on(&seen.0.as_ref()?.0.pinned))
     }
 }
 

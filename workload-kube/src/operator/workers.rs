@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use futures_util::{FutureExt, StreamExt, stream};
 use kube::runtime::scheduler::{ScheduleRequest, scheduler};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
-use tokio::task::{JoinError, JoinSet};
+use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tracing::Instrument;
 use workload_core::reconcile::Key;
@@ -62,12 +62,10 @@ async fn drain(
             biased;
             () = &mut stopping => break,
             Some(passed) = passes.join_next() => {
-                let Passed { task, again_in, has_failed } = match passed.map_err(JoinError::try_into_panic) {
-                    Ok(passed) => passed,
-                    // Not a reconciler's, which is caught. Its key would never run again.
-                    Err(Ok(panic)) => resume_unwind(panic),
-                    Err(Err(_cancelled)) => break,
-                };
+                // Not a reconciler's panic, which is caught. After this one its key would never run.
+                let Passed { task, again_in, has_failed } = passed.unwrap_or_else(|error| {
+                    resume_unwind(error.try_into_panic().unwrap_or_else(|error| Box::new(error)))
+                });
                 // A pass that is already queued will give a newer answer.
                 if let (false, Some(delay)) = (queue.finish(&task, has_failed), again_in) {
                     shared.inboxes.add([(task, delay)]);
@@ -108,12 +106,11 @@ async fn pass(shared: Arc<Shared>, cluster: Arc<ApiServer>, task: Task) -> Passe
     let attempt = AssertUnwindSafe(shared.driver.reconcile(&task, &*cluster))
         .catch_unwind()
         .instrument(tracing::debug_span!("reconcile", controller, %key));
-    let (ending, again_in) = match attempt.await {
-        Ok(pass) => (ending_of(&pass, controller, key), pass.again_in),
-        Err(_) => {
-            tracing::error!(controller, %key, "the reconciler panicked");
-            (Some(Ending::Panic), Some(RETRY_AFTER_PANIC))
-        }
+    let (ending, again_in) = if let Ok(pass) = attempt.await {
+        (ending_of(&pass, controller, key), pass.again_in)
+    } else {
+        tracing::error!(controller, %key, "the reconciler panicked");
+        (Some(Ending::Panic), Some(RETRY_AFTER_PANIC))
     };
     if let Some(ending) = ending {
         (shared.meter).record(controller, Measurement::Pass(ending, started.elapsed()));

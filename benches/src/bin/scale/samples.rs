@@ -147,6 +147,7 @@ fn member(group: &str, rank: u16) -> Value {
         {"configMap": {"name": "kube-root-ca.crt", "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
         {"downwardAPI": {"items": [{"path": "namespace", "fieldRef": {"fieldPath": "metadata.namespace"}}]}},
     ]}}]);
+    spec["serviceAccountName"] = json!("default");
     pod["spec"] = spec;
     pod
 }

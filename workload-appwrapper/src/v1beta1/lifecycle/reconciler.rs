@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 use workload_core::reconcile::{
-    Declaration, FailedWrite, Key, Observed, Plan, ReadError, Reader, ReconcileError, Reconciler,
-    Selector, async_trait,
+    Declaration, Event, FailedWrite, Key, Observed, Plan, ReadError, Reader, ReconcileError,
+    Reconciler, Selector, async_trait,
 };
 
 use super::objects::ItemObjects;
@@ -156,6 +156,10 @@ impl Reconciler for LifecycleReconciler {
             Stage::Completed(items) => removal::remove_expired(wrapper, items, now),
             Stage::Deleting(items, pods) => removal::remove(wrapper, items, pods, now),
         })
+    }
+
+    fn warning(&self, seen: &Self::Snapshot, failed: &FailedWrite) -> Option<Event> {
+        Some(failed.warning_on(seen.as_ref()?.wrapper.pinned()))
     }
 }
 

@@ -6,8 +6,8 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use workload_core::object::{Gvk, MetaExt, MetadataOnly};
 use workload_core::reconcile::{
-    Declaration, Index, Key, Observed, Plan, ReadError, Reader, ReconcileError, Reconciler,
-    Selector, Verb, Watch, async_trait,
+    Declaration, Event, FailedWrite, Index, Key, Observed, Plan, ReadError, Reader, ReconcileError,
+    Reconciler, Selector, Verb, Watch, async_trait,
 };
 
 use super::progress::Progress;
@@ -239,6 +239,10 @@ impl Reconciler for LifecycleReconciler {
     fn decide(&self, seen: &Option<Snapshot>, now: Timestamp) -> Result<Plan, ReconcileError> {
         let advance = |seen| Progress::new(&self.config, seen, now).advance();
         Ok(seen.as_ref().map(advance).unwrap_or_default())
+    }
+
+    fn warning(&self, seen: &Self::Snapshot, failed: &FailedWrite) -> Option<Event> {
+        Some(failed.warning_on(seen.as_ref()?.wrapper.pinned()))
     }
 }
 

@@ -6,7 +6,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use crate::kinds::entry::{KnownKind, Outcome, OwnerRole};
-use crate::kinds::fields::{holds, holds_since, items, number, path, text};
+use crate::kinds::fields::{grace_seconds, holds, holds_since, items, number, path, text};
 use crate::kinds::layout::{CountFactor, TemplateLayout};
 use crate::object::Gvk;
 
@@ -74,8 +74,8 @@ fn is_ready(job: &Value) -> bool {
 /// plain pod, twice their grace period is allowed.
 pub(crate) fn terminating_until(job: &Value) -> Option<Timestamp> {
     let since = holds_since(job, "Suspended").filter(|_| terminating(job) > 0)?;
-    let grace = job["spec"]["template"]["spec"]["terminationGracePeriodSeconds"].as_i64();
-    let allowed = SignedDuration::from_secs(grace.unwrap_or(30).saturating_mul(2));
+    let grace = grace_seconds(&job["spec"]["template"]);
+    let allowed = SignedDuration::from_secs(grace.saturating_mul(2));
     Some(since.checked_add(allowed).unwrap_or(Timestamp::MAX))
 }
 

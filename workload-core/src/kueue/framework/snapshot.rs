@@ -1,10 +1,11 @@
 //! What has been observed of one job, and the decision that follows from it.
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::pass::{Decision, Pass, first, refusal};
 use super::{deletion, matching};
+use crate::kinds::grace_seconds;
 use crate::kueue::composable::catalog::Catalog;
 use crate::kueue::composable::{ComposableJob, JobContext, Loaded, SeenWorkload, writes};
 use crate::kueue::scope::AncestryError;
@@ -12,9 +13,7 @@ use crate::kueue::{Options, keys};
 use crate::object::MetaExt;
 use crate::reconcile::{ApiErrorKind, Event, FailedWrite, Plan, ReconcileError, Verb, Write};
 
-/// What a pod gets to terminate unless its spec says otherwise, in seconds.
-const DEFAULT_GRACE: i64 = 30;
-/// What a job's controller gets on top of that, to report that the pods are gone.
+/// What a job's controller gets on top of its pods' grace period, to report that the pods are gone.
 const REPORTING_DELAY: i64 = 15;
 
 /// What a [`JobReconciler`](super::JobReconciler) has observed about one job.
@@ -180,10 +179,7 @@ impl<J: ComposableJob> Pass<'_, J> {
         let created = self.job.metadata().creation_timestamp.as_ref();
         let since = evictions.chain(created.map(|time| time.0)).max();
         let sets = self.job.pod_sets().map_err(|error| self.refusal(error))?;
-        let graces = sets.iter().map(|set| {
-            let grace = set.template.pointer("/spec/terminationGracePeriodSeconds");
-            grace.and_then(Value::as_i64).unwrap_or(DEFAULT_GRACE)
-        });
+        let graces = sets.iter().map(|set| grace_seconds(&set.template));
         let patience = graces.max().unwrap_or(0).saturating_add(REPORTING_DELAY);
         match since.and_then(|since| since.checked_add(SignedDuration::from_secs(patience)).ok()) {
             Some(deadline) if self.context.now() < deadline => Ok(plan.waking_at(deadline)),
