@@ -61,9 +61,9 @@ async fn drain(
         tokio::select! {
             biased;
             () = &mut stopping => break,
-            Some(passed) = passes.join_next() => {
+            Some(ended) = passes.join_next() => {
                 // Not a reconciler's panic, which is caught. After this one its key would never run.
-                let Passed { task, again_in, has_failed } = passed.unwrap_or_else(|error| {
+                let Passed { task, again_in, has_failed } = ended.unwrap_or_else(|error| {
                     resume_unwind(error.try_into_panic().unwrap_or_else(|error| Box::new(error)))
                 });
                 // A pass that is already queued will give a newer answer.
