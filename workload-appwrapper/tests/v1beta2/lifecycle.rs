@@ -199,8 +199,7 @@ async fn a_wrapper_that_is_deleted_with_orphaning_goes_and_leaves_its_objects() 
 
 #[tokio::test]
 async fn a_namespace_with_running_and_waiting_wrappers_can_be_deleted() {
-    let outlasting = |namespace: &str| default_operator(namespace).cluster_wide_roles();
-    let (ns, _operator) = start(shared_plane().await, outlasting).await;
+    let (ns, _operator) = start(shared_plane().await, default_operator).await;
     for wrapper in [training("train"), training("waits").queue("main")] {
         ns.create(&manifest(wrapper)).await.unwrap();
     }

@@ -75,6 +75,7 @@ mod declaration;
 pub mod driver;
 mod error;
 mod key;
+mod namespaces;
 mod observed;
 mod permission;
 mod pinned;

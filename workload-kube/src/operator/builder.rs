@@ -111,7 +111,7 @@ impl Operator {
     }
 
     /// Grants an operator of one [`namespace`](Self::namespace) its permissions in all. A Role is
-    /// deleted with its namespace, and only this lets the operator then clean up the jobs in it.
+    /// deleted with its namespace, and this lets an operator that was down meanwhile clean up there.
     pub fn cluster_wide_roles(mut self) -> Self {
         self.has_cluster_wide_roles = true;
         self

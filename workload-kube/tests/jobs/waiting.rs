@@ -215,3 +215,24 @@ async fn bad_labels_and_annotations_are_refused_by_name() {
         .clone();
     assert!(error.contains("only while the job is suspended"), "{error}");
 }
+
+#[tokio::test]
+async fn a_namespace_with_a_running_and_a_waiting_job_goes_although_the_operators_role_is_in_it() {
+    let bench = Bench::without_kueue(batch()).await;
+    let (ns, running) = (&bench.ns, bench.create(&job("runs", 1)).await);
+    ns.admit(&bench.workload(&running, |_| true).await)
+        .await
+        .unwrap();
+    bench
+        .until(&running, |job| job["status"]["ready"] == 1)
+        .await;
+    let waiting = bench.create(&job("waits", 1)).await;
+    bench.workload(&waiting, |_| true).await;
+
+    ns.delete(&ns.get("v1", "Namespace", ns.name()).await.unwrap())
+        .await
+        .unwrap();
+    ns.wait_until_gone("v1", "Namespace", ns.name())
+        .await
+        .unwrap();
+}

@@ -216,7 +216,7 @@ async fn a_group_whose_pods_are_deleted_has_not_succeeded_and_leaves_nothing() {
 #[tokio::test]
 #[ignore = "needs Go to build Kueue"]
 async fn a_namespace_with_a_waiting_and_a_running_group_finishes_deleting() {
-    let (plane, ns, _ours) = start_with(|| operator(&Options::new()).cluster_wide_roles()).await;
+    let (plane, ns, _ours) = start().await;
     create_group(&ns, "running", 3).await;
     running(&ns, "running", 3).await;
     ns.set_pod("running-0", Behavior::Succeed).await.unwrap();

@@ -80,6 +80,8 @@ pub(super) enum Subject {
     Wrapper(Option<Arc<Observed<Wrapper>>>),
     /// A wrapper that a round has chosen.
     Chosen(Arc<Observed<Wrapper>>),
+    /// A wrapper whose namespace is being deleted, which it must not hold up.
+    Doomed(Arc<Observed<Wrapper>>),
 }
 
 #[async_trait]
@@ -91,6 +93,7 @@ impl Reconciler for DispatchReconciler {
         let declaration = Self::watch_queue(declaration, Self::round_key, WRAPPER_BURST);
         Self::watch_queue(declaration, Self::explanation_key, USAGE_BURST)
             .watch(&wrapper::watch(), |wrapper| vec![wrapper.key()])
+            .watch_namespace_deletion(&wrapper::watch(), |wrapper| vec![wrapper.key()])
             .watch_changes(&ledger::watch(), |change, cache| {
                 newly_chosen(&change, cache)
             })
@@ -115,6 +118,12 @@ impl Reconciler for DispatchReconciler {
                 {
                     Subject::Chosen(wrapper)
                 }
+                Some(wrapper)
+                    if !wrapper.is_deleting()
+                        && cluster.is_namespace_deleting(key.namespace())? =>
+                {
+                    Subject::Doomed(wrapper)
+                }
                 other => Subject::Wrapper(other),
             }
         }))
@@ -125,6 +134,7 @@ impl Reconciler for DispatchReconciler {
             Subject::Queue(round) => round.commit(now),
             Subject::Explanation(round) => round.explain(now),
             Subject::Chosen(wrapper) => Plan::new().then(dispatch(wrapper, now)),
+            Subject::Doomed(wrapper) => drop_finalizers(wrapper).and(advance(wrapper, now)),
             Subject::Wrapper(Some(wrapper)) if wrapper.is_deleting() => release(wrapper),
             Subject::Wrapper(Some(wrapper)) => add_finalizers(wrapper).and(advance(wrapper, now)),
             Subject::Wrapper(None) => Plan::new(),
@@ -176,6 +186,13 @@ fn add_finalizers(wrapper: &Observed<Wrapper>) -> Plan {
         .then(|| set_finalizers(wrapper.pinned(), &wanted))
         .into_iter()
         .collect()
+}
+
+fn drop_finalizers(wrapper: &Observed<Wrapper>) -> Plan {
+    let others =
+        wrapper.finalizers_without(&[DISPATCHER_FINALIZER, RUNNER_FINALIZER, LEGACY_FINALIZER]);
+    let write = (others != wrapper.finalizers).then(|| set_finalizers(wrapper.pinned(), &others));
+    write.into_iter().collect()
 }
 
 /// Lets a deleted wrapper go, and its reservation with it, once the runner has.

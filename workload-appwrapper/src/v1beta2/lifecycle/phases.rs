@@ -21,6 +21,10 @@ impl Progress<'_> {
         let wrapper = &self.seen.wrapper;
         match wrapper.status.phase {
             _ if wrapper.is_deleting() => self.terminating(),
+            _ if self.seen.is_doomed && wrapper.metadata.has_finalizer(keys::FINALIZER) => {
+                self.set_finalizers(&self.other_finalizers());
+            }
+            Phase::Suspended if self.seen.is_doomed => {}
             Phase::Resuming | Phase::Running | Phase::Resetting if wrapper.spec.suspend => {
                 let message = format!("Suspended while {}", wrapper.status.phase);
                 self.announce(Phase::Suspending.as_str(), message);
@@ -151,14 +155,20 @@ impl Progress<'_> {
         }
         if self.remove_components("Terminating") {
             self.clear(QuotaReserved, "Terminating");
-            let mut finalizers = metadata.finalizers().to_vec();
-            finalizers.retain(|finalizer| finalizer != keys::FINALIZER);
+            let finalizers = self.other_finalizers();
             if finalizers.is_empty() {
                 // The wrapper goes with its last finalizer, and its status with it.
                 self.status.clone_from(&self.seen.wrapper.status);
             }
             self.set_finalizers(&finalizers);
         }
+    }
+
+    fn other_finalizers(&self) -> Vec<String> {
+        let all = self.seen.wrapper.metadata.finalizers().iter();
+        all.filter(|name| *name != keys::FINALIZER)
+            .cloned()
+            .collect()
     }
 
     fn set_finalizers(&mut self, finalizers: &[String]) {

@@ -192,6 +192,7 @@ impl Reconciler for LifecycleReconciler {
     fn declare(&self) -> Declaration {
         let declaration = Declaration::new("appwrapper")
             .watch(&self.wrappers, |wrapper| vec![wrapper.key()])
+            .watch_namespace_deletion(&self.wrappers, |wrapper| vec![wrapper.key()])
             .watch_changes(&self.pods, |change, _| {
                 let [old, new] =
                     [change.old, change.new].map(|pod| pod.map(|pod| (pod.uid(), &**pod)));
@@ -215,6 +216,7 @@ impl Reconciler for LifecycleReconciler {
             return Ok(None);
         };
         let mut seen = Snapshot::of(wrapper);
+        seen.is_doomed = cluster.is_namespace_deleting(key.namespace())?;
         if !seen.wrapper.status.is(ConditionType::ResourcesDeployed) {
             return Ok(Some(seen));
         }

@@ -17,6 +17,8 @@ pub(super) const DELETED: &str = "CompononetDeleted";
 #[derive(Debug)]
 pub struct Snapshot {
     pub(super) wrapper: Wrapper,
+    /// Whether its namespace is being deleted, which it must not hold up.
+    pub(super) is_doomed: bool,
     /// One for each entry of `status.componentStatus`.
     pub(super) components: Vec<Wrapped>,
     /// Whether the kind of one of them is not watched.
@@ -34,6 +36,7 @@ impl Snapshot {
     pub(super) fn of(wrapper: Wrapper) -> Self {
         Self {
             wrapper,
+            is_doomed: false,
             components: Vec::new(),
             needs_polling: false,
             obstacles: Vec::new(),

@@ -95,6 +95,11 @@ pub enum Loaded<J> {
         /// The Workloads that it had on its own, which are deleted.
         workloads: Vec<SeenWorkload>,
     },
+    /// The job's namespace is being deleted, which its Workloads must not hold up.
+    Doomed {
+        /// Its Workloads, which lose our finalizer.
+        workloads: Vec<SeenWorkload>,
+    },
     /// A live job.
     Present {
         /// The job.

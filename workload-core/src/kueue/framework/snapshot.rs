@@ -63,6 +63,10 @@ impl<J: ComposableJob> JobSnapshot<J> {
                 .iter()
                 .flat_map(|workload| writes::discard(workload))
                 .collect()),
+            Loaded::Doomed { workloads } => Ok(workloads
+                .iter()
+                .filter_map(|workload| writes::remove_finalizer(workload))
+                .collect()),
             Loaded::Present { job, workloads } => {
                 let catalog = &self.catalog;
                 let context = JobContext {
@@ -147,9 +151,9 @@ impl<J: ComposableJob> JobSnapshot<J> {
     pub(super) fn warning(&self, failed: &FailedWrite) -> Option<Event> {
         let object = match &self.loaded {
             Loaded::Present { job, .. } | Loaded::Gone { job: Some(job), .. } => job.pinned(),
-            Loaded::Gone { workloads, .. } | Loaded::Absorbed { workloads } => {
-                workloads.first()?.pinned()
-            }
+            Loaded::Gone { workloads, .. }
+            | Loaded::Absorbed { workloads }
+            | Loaded::Doomed { workloads } => workloads.first()?.pinned(),
             Loaded::Vacant { workload } => workload.pinned(),
             Loaded::Unlabelled { object, .. } | Loaded::Malformed { object, .. } => object,
             Loaded::Ignored | Loaded::Dequeued | Loaded::Child { .. } => return None,

@@ -118,6 +118,7 @@ impl<J: GenericJob> Integration for JobKind<J> {
     ) -> Declaration {
         let (jobs, for_jobs, for_workloads) =
             (self.jobs.clone(), workloads.clone(), workloads.clone());
+        let for_namespaces = workloads.clone();
         let declaration = declaration
             .awaiting(self.is_declared.then(|| self.resource().clone()))
             .expect_fields(self.resource(), self.expected_fields.clone())
@@ -126,6 +127,9 @@ impl<J: GenericJob> Integration for JobKind<J> {
             })
             .index(&self.jobs, &BY_PARENT)
             .index(&self.jobs, &BY_PREBUILT)
+            .watch_namespace_deletion(workloads.watch(), move |workload| {
+                Vec::from_iter(for_namespaces.job_of(workload))
+            })
             .watch_changes(workloads.watch(), move |change, cache| {
                 let keys = |workload| {
                     keys_of_workload(workload, cache, &jobs).chain(for_workloads.job_of(workload))
@@ -154,6 +158,12 @@ impl<J: GenericJob> Integration for JobKind<J> {
                 workloads,
             });
         };
+        // They still outlast the job's pods, which Kubernetes deletes first.
+        let is_held =
+            |workload: &SeenWorkload| workload.metadata.has_finalizer(keys::RESOURCE_IN_USE);
+        if cache.is_namespace_deleting(key.namespace())? && workloads.iter().any(is_held) {
+            return Ok(Loaded::Doomed { workloads });
+        }
         Ok(match (&job.json, job.parent().cloned()) {
             (Some(json), _) => self.loaded(&job, json, workloads)?,
             _ if !workloads.is_empty() => Loaded::Dequeued,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::{Namespace, Pod};
+use k8s_openapi::api::core::v1::Pod;
 use serde::Deserialize;
 
 use super::job::{PodJob, Writer, has_members};
@@ -14,7 +14,7 @@ use crate::kueue::composable::{
 };
 use crate::kueue::keys::QUEUE_NAME;
 use crate::kueue::{JobError, Options};
-use crate::object::{ApiResource, MetadataOnly};
+use crate::object::ApiResource;
 use crate::reconcile::{
     Cache, Change, Declaration, Index, Key, Observed, Permission, Pinned, ReadError, Selector,
     Verb, Watch,
@@ -69,7 +69,6 @@ impl Unlabelled {
 pub struct PodIntegration {
     pods: Watch<ManagedPod>,
     unlabelled: Watch<Unlabelled>,
-    namespaces: Watch<MetadataOnly>,
     writer: Writer,
 }
 
@@ -84,7 +83,6 @@ impl Default for PodIntegration {
                     .exists(QUEUE_NAME)
                     .not_equals(keys::MANAGED, keys::TRUE),
             ),
-            namespaces: Watch::new(ApiResource::of::<Namespace>()),
             writer: Writer {
                 in_flight: 8,
                 event_per_pod: false,
@@ -161,12 +159,10 @@ impl PodIntegration {
         let seniority = |pod: &&SeenPod| (!pod.counted, pod.gated, pod.created_at);
         let first = members.iter().min_by_key(seniority);
         // A namespace's other objects are deleted only once its pods are gone.
-        let namespace = cache.get(&self.namespaces, "", key.namespace())?;
-        let open = own.clone().filter(|workload| {
-            !workload.is_deleting()
-                && !workload.is_finished()
-                && !namespace.is_some_and(|namespace| namespace.is_deleting())
-        });
+        let is_doomed = cache.is_namespace_deleting(key.namespace())?;
+        let open = own
+            .clone()
+            .filter(|workload| !workload.is_deleting() && !workload.is_finished() && !is_doomed);
         let Some(first) = first.cloned() else {
             return Ok(match open {
                 Some(workload) => Loaded::Vacant { workload },
@@ -199,12 +195,6 @@ impl PodIntegration {
                 key: keys::MANAGED,
                 value: keys::TRUE,
             }))
-    }
-
-    fn keys_of_namespace(&self, change: &Change<'_, MetadataOnly>, cache: &Cache) -> Vec<Key> {
-        let deleted = change.new.filter(|namespace| namespace.is_deleting());
-        let pods = deleted.and_then(|namespace| cache.list(&self.pods, namespace.name()).ok());
-        pods.iter().flatten().map(|pod| key_of_pod(pod)).collect()
     }
 
     fn keys_of_workload(&self, workload: &Observed<CachedWorkload>, cache: &Cache) -> Vec<Key> {
@@ -265,7 +255,7 @@ impl Integration for PodIntegration {
     }
 
     fn declare(&self, declaration: Declaration, workloads: &Workloads, _: &Options) -> Declaration {
-        let (for_workloads, for_namespaces) = (self.clone(), self.clone());
+        let for_workloads = self.clone();
         let (samples, own) = (Samples::default(), workloads.clone());
         let sharing = self.pods.clone().keeping(move |pod, _| {
             pod.share(&samples);
@@ -280,8 +270,10 @@ impl Integration for PodIntegration {
                 let key = pod.was_managed().then(|| pod.key().tagged(UNLABELLED));
                 key.into_iter().collect()
             })
-            .watch_changes(&self.namespaces, move |change, cache| {
-                for_namespaces.keys_of_namespace(&change, cache)
+            .watch_namespace_deletion(&self.pods, |pod| vec![key_of_pod(pod)])
+            .watch_namespace_deletion(workloads.watch(), |workload| {
+                let is_of_group = workload.controller_uid().is_none();
+                Vec::from_iter(is_of_group.then(|| workload.key().tagged(GROUP)))
             })
             .watch_changes(workloads.watch(), move |change, cache| {
                 let keys = |workload| {
