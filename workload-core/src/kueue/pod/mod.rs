@@ -36,6 +36,7 @@ mod webhook;
 
 pub use integration::PodIntegration;
 pub use job::PodJob;
+pub(super) use role::hash_of_text;
 pub use role::role_hash;
 pub use stamp::{PodGroup, StampError};
 pub use view::ManagedPod;

@@ -34,7 +34,7 @@ pub fn role_hash(spec: &impl Serialize) -> Result<String, JobError> {
 }
 
 /// The role of the spec with this JSON text.
-pub(super) fn hash_of_text(spec: &str) -> serde_json::Result<String> {
+pub(in crate::kueue) fn hash_of_text(spec: &str) -> serde_json::Result<String> {
     serde_json::from_str::<Shape>(spec)?.hash()
 }
 

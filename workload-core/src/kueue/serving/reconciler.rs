@@ -13,8 +13,8 @@ use crate::kueue::composable::catalog::CatalogWatches;
 use crate::kueue::{Options, Workload};
 use crate::object::{ApiResource, ObjectRef};
 use crate::reconcile::{
-    Declaration, Index, Key, Observed, Permission, Plan, ReadError, Reader, ReconcileError,
-    Reconciler, Selector, Verb, Watch, async_trait,
+    Declaration, Event, FailedWrite, Index, Key, Observed, Permission, Plan, ReadError, Reader,
+    ReconcileError, Reconciler, Selector, Verb, Watch, async_trait,
 };
 
 /// A StatefulSet labels its pods with an index from this minor version of Kubernetes.
@@ -128,11 +128,14 @@ impl Reconciler for StatefulSetReconciler {
             pods,
             workloads,
             catalog: self.catalog.read(cluster)?,
-            failed_write: cluster.failed_write().cloned(),
         })
     }
 
     fn decide(&self, seen: &Self::Snapshot, now: Timestamp) -> Result<Plan, ReconcileError> {
         seen.decide(&self.options, now)
+    }
+
+    fn warning(&self, seen: &Self::Snapshot, failed: &FailedWrite) -> Option<Event> {
+        Some(failed.warning_on(seen.set.as_ref()?.pinned()))
     }
 }

@@ -16,9 +16,7 @@ use crate::kueue::pod::keys as pod_keys;
 use crate::kueue::podset::validation::check_pod_sets;
 use crate::kueue::{JobError, Options, PodSet, Workload, WorkloadName, WorkloadSpec};
 use crate::object::MetaExt;
-use crate::reconcile::{
-    ApiErrorKind, Effect, Event, FailedWrite, Observed, Pinned, Plan, ReconcileError, Verb, Write,
-};
+use crate::reconcile::{Effect, Event, Observed, Pinned, Plan, ReconcileError, Write};
 
 pub(super) const POD_INDEX: &str = "apps.kubernetes.io/pod-index";
 const COMPOSE_FAILED: &str = "ErrWorkloadCompose";
@@ -32,7 +30,6 @@ pub struct StatefulSetSnapshot {
     pub(super) pods: Vec<Arc<Observed<PodView>>>,
     pub(super) workloads: Vec<Observed<Workload>>,
     pub(super) catalog: Catalog,
-    pub(super) failed_write: Option<FailedWrite>,
 }
 
 pub(super) fn name_of_workload(set: &Pinned) -> String {
@@ -98,16 +95,7 @@ impl StatefulSetSnapshot {
             ReconcileError::transient(missing).reported_on(owner, COMPOSE_FAILED)
         })?;
 
-        let refused = self.failed_write.iter().filter(|failed| {
-            failed.verb == Verb::Create
-                && matches!(
-                    failed.error.kind,
-                    ApiErrorKind::Invalid | ApiErrorKind::Forbidden
-                )
-        });
-        let warnings =
-            refused.map(|failed| Event::warning(owner, COMPOSE_FAILED, failed.to_string()));
-        Ok((warnings.collect::<Plan>())
+        Ok(Plan::new()
             .then(Write::create(json!(workload)))
             .then(Event::normal(
                 owner,

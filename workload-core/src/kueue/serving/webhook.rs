@@ -2,20 +2,40 @@
 
 use async_trait::async_trait;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::kind::ServingKind;
+use crate::admission::Keep::{self, All, Only};
 use crate::admission::{FieldError, Operation, Phase, Request, Response, Route, Webhook};
 use crate::kueue::Options;
 use crate::kueue::keys::{PRIORITY_CLASS, QUEUE_NAME};
 use crate::kueue::metadata::queue_name;
+use crate::kueue::pod::hash_of_text;
 use crate::kueue::pod::keys::{MANAGED, SUSPENDING_PARENT, TRUE};
-use crate::kueue::pod::role_hash;
 use crate::kueue::scope::Scope;
 use crate::kueue::webhook::labels::{self, DefaultQueues, Side, label_path};
 use crate::object::{MetaExt, MetadataOnly};
 use crate::reconcile::{Declaration, ReadError, Reader};
 use crate::resources::PodRequests;
+
+const MARKS: Keep = Only(&[("annotations", All), ("labels", All)]);
+/// All that is decoded into a tree. A pod spec can be large enough to exhaust the memory that way.
+const OUTLINE: Keep = Only(&[
+    (
+        "metadata",
+        Only(&[("deletionTimestamp", All), ("labels", All)]),
+    ),
+    (
+        "spec",
+        Only(&[
+            ("replicas", All),
+            ("template", Only(&[("metadata", MARKS)])),
+        ]),
+    ),
+    ("status", Only(&[("readyReplicas", All), ("replicas", All)])),
+]);
 
 /// One of the two admission webhooks for a [`ServingKind`]. Without the defaulting one, nothing is queued.
 #[derive(Debug)]
@@ -47,7 +67,12 @@ impl ServingWebhook {
         }
     }
 
-    async fn mark(&self, request: &Request, cluster: &Reader<'_>) -> Result<Response, ReadError> {
+    async fn mark(
+        &self,
+        request: &Request,
+        before: Value,
+        cluster: &Reader<'_>,
+    ) -> Result<Response, ReadError> {
         let (metadata, namespace) = (
             request.object::<MetadataOnly>()?.metadata,
             &request.namespace,
@@ -62,7 +87,6 @@ impl ServingWebhook {
         {
             return Ok(Response::allowed());
         }
-        let before = request.object::<Value>()?;
         let queue = if defaulted {
             labels::DEFAULT_QUEUE
         } else {
@@ -112,14 +136,15 @@ impl ServingWebhook {
         marked
     }
 
-    fn validate(&self, request: &Request) -> Result<Vec<FieldError>, ReadError> {
-        let (new, metadata) = (
-            request.object::<Value>()?,
-            request.object::<MetadataOnly>()?.metadata,
-        );
+    fn validate(
+        &self,
+        request: &Request,
+        new: &Value,
+        old: Option<Value>,
+    ) -> Result<Vec<FieldError>, ReadError> {
+        let metadata = request.object::<MetadataOnly>()?.metadata;
         let mut errors = labels::validate(&metadata);
-        let (Some(old), Some(MetadataOnly { metadata: before })) =
-            (request.old_object::<Value>()?, request.old_object()?)
+        let (Some(old), Some(MetadataOnly { metadata: before })) = (old, request.old_object()?)
         else {
             return Ok(errors);
         };
@@ -140,7 +165,9 @@ impl ServingWebhook {
             errors.push(FieldError::invalid(label_path(QUEUE_NAME), message));
         }
         if self.kind == ServingKind::StatefulSet && parent(&old).is_some() {
-            errors.extend(resizing_faults(&old, &new));
+            let old_size = request.old_object()?.map(|set| size_of_pods(&set));
+            let is_resized = old_size != Some(size_of_pods(&request.object()?));
+            errors.extend(resizing_faults(&old, new, is_resized));
         }
         Ok(errors)
     }
@@ -154,20 +181,31 @@ fn number(field: &Value, default: i64) -> i64 {
     field.as_i64().unwrap_or(default)
 }
 
+#[derive(Deserialize)]
+struct Spec<T> {
+    spec: T,
+}
+
+#[derive(Deserialize)]
+struct Templated {
+    template: Spec<Box<RawValue>>,
+}
+
+/// The role and the requests of a StatefulSet's pods.
+fn size_of_pods(set: &Spec<Templated>) -> (Option<String>, Option<PodRequests>) {
+    let spec = set.spec.template.spec.get();
+    (hash_of_text(spec).ok(), serde_json::from_str(spec).ok())
+}
+
 /// A StatefulSet has one Workload, whose pod set cannot change.
-fn resizing_faults(old: &Value, new: &Value) -> Vec<FieldError> {
+fn resizing_faults(old: &Value, new: &Value, has_other_pods: bool) -> Vec<FieldError> {
     let [before, after] = [old, new].map(|set| number(&set["spec"]["replicas"], 1));
     if before == 0 && number(&old["status"]["replicas"], 0) == 0 {
         return Vec::new();
     }
-    let shape = |set: &Value| {
-        let spec = &set["spec"]["template"]["spec"];
-        let charged = PodRequests::from_spec(spec).ok();
-        (role_hash(spec).ok(), charged)
-    };
     let changes = [
         ("spec.replicas", before != after && after != 0),
-        ("spec.template.spec", shape(old) != shape(new)),
+        ("spec.template.spec", has_other_pods),
     ];
     let message = "this changes the quota that it needs; scale it to 0 first, and wait until its pods are gone";
     let refused = changes.into_iter().filter(|(_, changes)| *changes);
@@ -198,7 +236,8 @@ impl Webhook for ServingWebhook {
         if !matches!(request.operation, Operation::Create | Operation::Update) {
             return Ok(Response::allowed());
         }
-        let object = request.object::<Value>()?;
+        let outline = request.narrowed(&OUTLINE)?;
+        let object = outline.object::<Value>()?;
         // A LeaderWorkerSet's StatefulSets have its mark. One that is going must be able to lose its finalizers.
         if parent(&object).is_some_and(|parent| parent != self.kind.framework())
             || !object["metadata"]["deletionTimestamp"].is_null()
@@ -206,9 +245,10 @@ impl Webhook for ServingWebhook {
             return Ok(Response::allowed());
         }
         match self.phase {
-            Phase::Mutating => self.mark(request, cluster).await,
+            Phase::Mutating => self.mark(request, object, cluster).await,
             Phase::Validating => {
-                let verdict = Response::validated(self.validate(request)?);
+                let verdict =
+                    Response::validated(self.validate(request, &object, outline.old_object()?)?);
                 self.scope.if_managed(verdict, request, cluster).await
             }
         }

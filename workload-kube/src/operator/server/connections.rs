@@ -111,7 +111,7 @@ impl Connection {
         });
     }
 
-    /// The earliest is evicted first. A request is spared for as long as a sound one can take.
+    /// The earliest is evicted first. A request is safe for as long as a sound one can take.
     fn claim(&self) -> Instant {
         match *self.0.borrow() {
             (Activity::Answering, since) => since + HEADER_TIME,
