@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use workload_appwrapper::{ComponentKinds, v1beta1, v1beta2};
 use workload_core::kueue::pod::{PodIntegration, PodWebhook};
-use workload_core::kueue::serving::{ServingKind, ServingWebhook, StatefulSetReconciler};
+use workload_core::kueue::serving::ServingKind;
 use workload_core::kueue::{JobDescription, JobKind, JobReconciler, KueueVersion, Options};
 use workload_core::manifest;
 use workload_core::object::ApiResource;
@@ -15,7 +15,8 @@ use workload_kaiwo::{KaiwoReconciler, KaiwoService};
 use workload_kube::operator::Operator;
 
 use Integration::{
-    Appwrapper, AppwrapperChildren, AppwrapperQueue, Deployment, Job, Kaiwo, Mcad, Pod, Statefulset,
+    Appwrapper, AppwrapperChildren, AppwrapperQueue, Deployment, Job, Kaiwo, Leaderworkerset, Mcad,
+    Pod, Statefulset,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
@@ -28,6 +29,8 @@ pub(crate) enum Integration {
     Deployment,
     /// Queue each StatefulSet with Kueue; turns on pod
     Statefulset,
+    /// Queue each replica of a LeaderWorkerSet with Kueue; turns on pod
+    Leaderworkerset,
     /// Run v1beta2 AppWrappers
     Appwrapper,
     /// Queue v1beta2 AppWrappers with Kueue
@@ -53,7 +56,7 @@ pub(crate) fn select(
     options: Options,
 ) -> Result<Selection> {
     let mut wanted: BTreeSet<_> = wanted.iter().copied().collect();
-    if wanted.contains(&Deployment) || wanted.contains(&Statefulset) {
+    if !wanted.is_disjoint(&[Deployment, Statefulset, Leaderworkerset].into()) {
         wanted.insert(Pod);
     }
     let descriptions = descriptions(declared)?;
@@ -77,12 +80,6 @@ pub(crate) fn operator(selection: Selection, kueue: KueueVersion) -> Operator {
         config = config.label_children();
     }
 
-    let marking = |operator: Operator, kind| {
-        operator
-            .webhook(ServingWebhook::defaulting(kind, options.clone()))
-            .webhook(ServingWebhook::validating(kind, options.clone()))
-    };
-
     let mut operator = Operator::new();
     for integration in wanted {
         operator = match integration {
@@ -91,9 +88,11 @@ pub(crate) fn operator(selection: Selection, kueue: KueueVersion) -> Operator {
                 .reconciler(JobReconciler::new(PodIntegration::new(), options.clone()))
                 .webhook(PodWebhook::defaulting(options.clone()))
                 .webhook(PodWebhook::validating(options.clone())),
-            Deployment => marking(operator, ServingKind::Deployment),
-            Statefulset => marking(operator, ServingKind::StatefulSet)
-                .reconciler(StatefulSetReconciler::new(options.clone())),
+            Deployment => operator.queue_serving(ServingKind::Deployment, options.clone()),
+            Statefulset => operator.queue_serving(ServingKind::StatefulSet, options.clone()),
+            Leaderworkerset => {
+                operator.queue_serving(ServingKind::LeaderWorkerSet, options.clone())
+            }
             Appwrapper => operator
                 .reconciler(v1beta2::LifecycleReconciler::new(config.clone()))
                 .webhook(v1beta2::AppWrapperWebhook::defaulting(config.clone()))
@@ -135,6 +134,7 @@ fn check(wanted: &BTreeSet<Integration>, descriptions: &[JobDescription]) -> Res
         Pod => Some("pods"),
         Deployment => Some("deployments.apps"),
         Statefulset => Some("statefulsets.apps"),
+        Leaderworkerset => Some("leaderworkersets.leaderworkerset.x-k8s.io"),
         AppwrapperQueue => Some("appwrappers.workload.codeflare.dev"),
         _ => None,
     });

@@ -349,7 +349,7 @@ async fn each_integration_starts_under_its_own_rbac_with_only_the_crds_that_it_r
 
 #[tokio::test]
 async fn a_serving_kind_brings_the_pod_integration_with_it() {
-    for kind in ["deployment", "statefulset"] {
+    for kind in ["deployment", "statefulset", "leaderworkerset"] {
         let args = [
             "--integrations",
             kind,
@@ -357,10 +357,7 @@ async fn a_serving_kind_brings_the_pod_integration_with_it() {
             "--cert-dir=/certs",
         ];
         let printed = json!(manifests(&args).await).to_string();
-        for path in [
-            "/mutate--v1-pod".to_owned(),
-            format!("/mutate-apps-v1-{kind}"),
-        ] {
+        for path in ["/mutate--v1-pod".to_owned(), format!("-v1-{kind}")] {
             assert!(printed.contains(&path), "{kind} lacks {path}");
         }
     }

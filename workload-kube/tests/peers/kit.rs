@@ -57,6 +57,11 @@ async fn jobset_listens_on_loopback_only() {
 }
 
 #[tokio::test]
+async fn leader_worker_set_listens_on_loopback_only() {
+    start(Controller::LeaderWorkerSet, 2).await;
+}
+
+#[tokio::test]
 async fn appwrapper_can_be_stopped_and_restarted_with_its_webhooks() {
     let (peer, ns) = start(Controller::AppWrapper, 2).await;
     let spec = json!({"containers": [{"name": "main", "image": "app"}]});

@@ -6,5 +6,6 @@ mod jobset;
 mod kit;
 mod kubeflow;
 mod kuberay;
+mod leader_worker_set;
 mod objects;
 mod ray_service;

@@ -19,6 +19,8 @@ pub enum Integration {
     Deployment,
     /// StatefulSet objects, through their pods. Implies [`Pod`](Self::Pod).
     StatefulSet,
+    /// LeaderWorkerSet objects, through their pods. Implies [`Pod`](Self::Pod). Install their CRD first.
+    LeaderWorkerSet,
     /// AppWrappers. Install their CRD first.
     AppWrapper,
 }
@@ -30,6 +32,7 @@ impl Integration {
             Self::Pod => "pod",
             Self::Deployment => "deployment",
             Self::StatefulSet => "statefulset",
+            Self::LeaderWorkerSet => "leaderworkerset.x-k8s.io/leaderworkerset",
             Self::AppWrapper => "workload.codeflare.dev/appwrapper",
         }
     }
@@ -41,6 +44,7 @@ impl Integration {
             Self::Pod => ("", "pods"),
             Self::Deployment => ("apps", "deployments"),
             Self::StatefulSet => ("apps", "statefulsets"),
+            Self::LeaderWorkerSet => ("leaderworkerset.x-k8s.io", "leaderworkersets"),
             Self::AppWrapper => ("workload.codeflare.dev", "appwrappers"),
         }
     }
@@ -71,8 +75,12 @@ impl KueueBuilder {
     pub fn integrations(mut self, integrations: impl IntoIterator<Item = Integration>) -> Self {
         self.integrations = integrations.into_iter().collect();
         // Left implicit, Kueue would gate a plain pod and then never look at it again.
-        let needs_pods =
-            |i: &Integration| matches!(i, Integration::Deployment | Integration::StatefulSet);
+        let needs_pods = |i: &Integration| {
+            matches!(
+                i,
+                Integration::Deployment | Integration::StatefulSet | Integration::LeaderWorkerSet
+            )
+        };
         if self.integrations.iter().any(needs_pods)
             && !self.integrations.contains(&Integration::Pod)
         {

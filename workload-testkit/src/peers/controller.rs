@@ -17,6 +17,8 @@ pub enum Controller {
     KubeRay,
     /// KubeRay v1.6.2, which can suspend a RayService. It cannot share a control plane with v1.5.1.
     KubeRayV1_6,
+    /// LeaderWorkerSet v0.10.0, with its webhooks. Its user is `lws`.
+    LeaderWorkerSet,
     /// Kubeflow's training operator v1.9.3, for the kinds of `kubeflow.org/v1`, without its
     /// validating webhooks. Its user is `training-operator`.
     TrainingOperator,
@@ -76,6 +78,15 @@ impl Controller {
                     ("main.go", include_str!("modules/kuberay/main.go")),
                 ],
                 ..Self::KubeRay.program()
+            },
+            Self::LeaderWorkerSet => GoProgram {
+                name: "lws",
+                module: "sigs.k8s.io/lws",
+                package: "sigs.k8s.io/lws/cmd",
+                files: files!("lws": "go.mod", "go.sum"),
+                crds: "config/crd/bases",
+                webhooks: Some("config/webhook/manifests.yaml"),
+                without_go,
             },
             Self::TrainingOperator => GoProgram {
                 name: "training-operator",

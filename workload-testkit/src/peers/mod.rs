@@ -1,5 +1,5 @@
 //! Other projects' real controllers on a [`ControlPlane`](crate::ControlPlane): KubeRay, JobSet,
-//! Kubeflow's training operator and Go's AppWrapper.
+//! LeaderWorkerSet, Kubeflow's training operator and Go's AppWrapper.
 //!
 //! The first use of each builds it with Go, from a pinned module, into the per-user cache. Its CRDs
 //! and webhook rules come from the same module. It listens on loopback only, and calls nothing but

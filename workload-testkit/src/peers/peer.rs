@@ -104,9 +104,9 @@ impl Peer {
                 format!("--webhook-port={}", webhooks.address().port()),
                 format!("--cert-dir={}", webhooks.certificate.dir().display()),
             ]),
-            Controller::JobSet => {
-                let file = plane.sandbox().dir().join("jobset.json");
-                let configuration = jobset_configuration(health.address(), &webhooks);
+            Controller::JobSet | Controller::LeaderWorkerSet => {
+                let file = plane.sandbox().dir().join(format!("{}.json", program.name));
+                let configuration = configuration(program.name, health.address(), &webhooks);
                 write_file(&file, configuration.to_string())?;
                 args.push(format!("--config={}", file.display()));
             }
@@ -137,7 +137,10 @@ impl Peer {
     async fn connect(&self) -> Result<()> {
         let health = Rest::plain(self.health.address())?;
         self.process.ready(|| health.probe("/readyz")).await?;
-        let register = self.webhooks.register(|_, resource| resource != "pods");
+        // JobSet's webhooks for pods serve only exclusive placement.
+        let wanted =
+            |_: &str, resource: &str| resource != "pods" || self.controller != Controller::JobSet;
+        let register = self.webhooks.register(wanted);
         self.process.watch_over(register).await
     }
 }
@@ -163,9 +166,10 @@ async fn install_missing(plane: &ControlPlane, crds: &[Value]) -> Result<()> {
     Ok(())
 }
 
-fn jobset_configuration(health: SocketAddr, webhooks: &Webhooks) -> Value {
+/// JobSet and LeaderWorkerSet take the same settings.
+fn configuration(project: &str, health: SocketAddr, webhooks: &Webhooks) -> Value {
     json!({
-        "apiVersion": "config.jobset.x-k8s.io/v1alpha1",
+        "apiVersion": format!("config.{project}.x-k8s.io/v1alpha1"),
         "kind": "Configuration",
         "leaderElection": {"leaderElect": false},
         "internalCertManagement": {"enable": false},

@@ -2,12 +2,13 @@ use crate::object::ApiResource;
 
 /// A kind whose pods are queued in its place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum ServingKind {
     /// Each pod gets a Workload of its own.
     Deployment,
     /// All pods share one Workload.
     StatefulSet,
+    /// Each leader shares a Workload with its workers.
+    LeaderWorkerSet,
 }
 
 impl ServingKind {
@@ -16,6 +17,7 @@ impl ServingKind {
         match self {
             Self::Deployment => "deployment",
             Self::StatefulSet => "statefulset",
+            Self::LeaderWorkerSet => "leaderworkerset.x-k8s.io/leaderworkerset",
         }
     }
 
@@ -23,6 +25,20 @@ impl ServingKind {
         match self {
             Self::Deployment => ApiResource::from_static("apps/v1", "Deployment", "deployments"),
             Self::StatefulSet => ApiResource::from_static("apps/v1", "StatefulSet", "statefulsets"),
+            Self::LeaderWorkerSet => ApiResource::from_static(
+                "leaderworkerset.x-k8s.io/v1",
+                "LeaderWorkerSet",
+                "leaderworkersets",
+            ),
+        }
+    }
+
+    /// As Go prints it, which is how a Workload names the kind of its owner.
+    pub(super) fn owner_gvk(self) -> &'static str {
+        match self {
+            Self::Deployment => "apps/v1, Kind=Deployment",
+            Self::StatefulSet => "apps/v1, Kind=StatefulSet",
+            Self::LeaderWorkerSet => "leaderworkerset.x-k8s.io/v1, Kind=LeaderWorkerSet",
         }
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use workload_core::kueue::Options;
 use workload_core::kueue::keys::QUEUE_NAME;
-use workload_core::kueue::serving::{ServingKind, ServingWebhook, StatefulSetReconciler};
+use workload_core::kueue::serving::ServingKind;
 use workload_kube::operator::Operator;
 use workload_testkit::kueue::{API_VERSION, Integration, Kueue, Release};
 use workload_testkit::{ControlPlane, Namespace, RunningOperator};
@@ -12,14 +12,9 @@ use super::{running_as, scaled, serving};
 use crate::support::{add_queue, condition, is_running, labeled, merged, name, operator};
 
 fn ours() -> Operator {
-    let with_webhooks = |operator: Operator, kind| {
-        operator
-            .webhook(ServingWebhook::defaulting(kind, Options::new()))
-            .webhook(ServingWebhook::validating(kind, Options::new()))
-    };
-    let kinds = [ServingKind::Deployment, ServingKind::StatefulSet].into_iter();
-    (kinds.fold(operator(&Options::new()), with_webhooks))
-        .reconciler(StatefulSetReconciler::new(Options::new()))
+    operator(&Options::new())
+        .queue_serving(ServingKind::Deployment, Options::new())
+        .queue_serving(ServingKind::StatefulSet, Options::new())
 }
 
 async fn start() -> (Namespace, RunningOperator) {
@@ -135,6 +130,22 @@ async fn a_deployment_runs_as_many_pods_as_fit_and_rolls_out() {
         .await
         .unwrap_err();
     assert!(refusal.to_string().contains(QUEUE_NAME), "{refusal}");
+    operator.stop().await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs Go to build Kueue"]
+async fn a_deployment_that_fills_its_queue_rolls_out_by_default() {
+    let (ns, mut operator) = start().await;
+    let large = merged(serving("Deployment", 1), &running_as("app:1", "3"));
+    let deployment = ns.create(&large).await.unwrap();
+    runs(&ns, &deployment, 1, "app:1").await;
+    ns.patch(&deployment, &running_as("app:2", "3"))
+        .await
+        .unwrap();
+    runs(&ns, &deployment, 1, "app:2").await;
+    let explains = |events: &[Value]| events.iter().any(|it| it["reason"] == "MadeRoomForRollout");
+    ns.wait_for_list("v1", "Event", "", explains).await.unwrap();
     operator.stop().await.unwrap();
 }
 

@@ -1,6 +1,7 @@
-//! The serving kinds: Deployment and StatefulSet.
+//! The serving kinds: Deployment, StatefulSet and LeaderWorkerSet. The last meets its real controller in `peers`.
 
 mod kueue;
+mod leader_worker_set;
 mod simulated;
 
 use serde_json::{Value, json};

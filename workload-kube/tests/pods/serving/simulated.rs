@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use workload_core::kueue::pod::{PodIntegration, PodWebhook};
-use workload_core::kueue::serving::{ServingKind, ServingWebhook, StatefulSetReconciler};
+use workload_core::kueue::serving::{ServingGroupReconciler, ServingKind, ServingWebhook};
 use workload_core::kueue::{JobReconciler, Options};
 use workload_core::object::Gvk;
 use workload_core::reconcile::ApiError;
@@ -26,7 +26,7 @@ fn explore(policy: &str, script: impl FnOnce(Script) -> Script) {
     let script = script(Script::new().create(merged(serving("StatefulSet", 2), &fields)));
     Simulation::new()
         .reconciler(|| JobReconciler::new(PodIntegration::new(), Options::new()))
-        .reconciler(|| StatefulSetReconciler::new(Options::new()))
+        .reconciler(|| ServingGroupReconciler::stateful_sets(Options::new()))
         .webhook(PodWebhook::defaulting(Options::new()))
         .webhook(PodWebhook::validating(Options::new()))
         .webhook(ServingWebhook::defaulting(
@@ -166,7 +166,7 @@ fn one_that_gets_no_pods_gives_its_quota_back_when_it_is_evicted() {
         .until("it has no quota", is("QuotaReserved", false));
     Simulation::new()
         .reconciler(|| JobReconciler::new(PodIntegration::new(), Options::new()))
-        .reconciler(|| StatefulSetReconciler::new(Options::new()))
+        .reconciler(|| ServingGroupReconciler::stateful_sets(Options::new()))
         .webhook(ServingWebhook::defaulting(
             ServingKind::StatefulSet,
             Options::new(),

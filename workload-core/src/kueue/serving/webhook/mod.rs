@@ -1,41 +1,21 @@
 //! Marking a template's pods, and guarding what their quota rests on.
 
-use async_trait::async_trait;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use serde::Deserialize;
-use serde_json::value::RawValue;
-use serde_json::{Value, json};
+mod marks;
+mod resizing;
 
+use async_trait::async_trait;
+use serde_json::Value;
+
+use self::marks::{OUTLINE, marked, parent};
 use super::kind::ServingKind;
-use crate::admission::Keep::{self, All, Only};
 use crate::admission::{FieldError, Operation, Phase, Request, Response, Route, Webhook};
 use crate::kueue::Options;
-use crate::kueue::keys::{PRIORITY_CLASS, QUEUE_NAME};
+use crate::kueue::keys::QUEUE_NAME;
 use crate::kueue::metadata::queue_name;
-use crate::kueue::pod::hash_of_text;
-use crate::kueue::pod::keys::{MANAGED, SUSPENDING_PARENT, TRUE};
 use crate::kueue::scope::Scope;
 use crate::kueue::webhook::labels::{self, DefaultQueues, Side, label_path};
-use crate::object::{MetaExt, MetadataOnly};
+use crate::object::MetadataOnly;
 use crate::reconcile::{Declaration, ReadError, Reader};
-use crate::resources::PodRequests;
-
-const MARKS: Keep = Only(&[("annotations", All), ("labels", All)]);
-/// All that is decoded into a tree. A pod spec can be large enough to exhaust the memory that way.
-const OUTLINE: Keep = Only(&[
-    (
-        "metadata",
-        Only(&[("deletionTimestamp", All), ("labels", All)]),
-    ),
-    (
-        "spec",
-        Only(&[
-            ("replicas", All),
-            ("template", Only(&[("metadata", MARKS)])),
-        ]),
-    ),
-    ("status", Only(&[("readyReplicas", All), ("replicas", All)])),
-]);
 
 /// One of the two admission webhooks for a [`ServingKind`]. Without the defaulting one, nothing is queued.
 #[derive(Debug)]
@@ -47,7 +27,7 @@ pub struct ServingWebhook {
 }
 
 impl ServingWebhook {
-    /// Marks the pod template of an object that is to be queued. A new one that names no queue is put
+    /// Marks the pod templates of an object that is to be queued. A new one that names no queue is put
     /// in its namespace's LocalQueue `default`, if there is one.
     pub fn defaulting(kind: ServingKind, options: Options) -> Self {
         Self::new(Phase::Mutating, kind, options)
@@ -92,7 +72,7 @@ impl ServingWebhook {
         } else {
             queue_name(&metadata)
         };
-        let after = self.marked(&before, &metadata, queue);
+        let after = marked(self.kind, &before, &metadata, queue);
         if after == before {
             return Ok(Response::allowed());
         }
@@ -108,38 +88,9 @@ impl ServingWebhook {
         )
     }
 
-    fn marked(&self, object: &Value, metadata: &ObjectMeta, queue: &str) -> Value {
-        let mut template = json!({"annotations": {SUSPENDING_PARENT: self.kind.framework()}});
-        if self.kind == ServingKind::Deployment {
-            let class = metadata.label(PRIORITY_CLASS).unwrap_or_default();
-            for (key, value) in [
-                (MANAGED, TRUE),
-                (QUEUE_NAME, queue),
-                (PRIORITY_CLASS, class),
-            ] {
-                if !value.is_empty() {
-                    json_patch::merge(&mut template, &json!({"labels": {key: value}}));
-                }
-            }
-        }
-        let mut marked = object.clone();
-        json_patch::merge(
-            &mut marked,
-            &json!({"spec": {"template": {"metadata": template}}}),
-        );
-        if !queue.is_empty() {
-            json_patch::merge(
-                &mut marked,
-                &json!({"metadata": {"labels": {QUEUE_NAME: queue}}}),
-            );
-        }
-        marked
-    }
-
     fn validate(
         &self,
         request: &Request,
-        new: &Value,
         old: Option<Value>,
     ) -> Result<Vec<FieldError>, ReadError> {
         let metadata = request.object::<MetadataOnly>()?.metadata;
@@ -154,7 +105,7 @@ impl ServingWebhook {
         {
             return Ok(errors);
         }
-        let suspended = number(&old["status"]["readyReplicas"], 0) == 0;
+        let suspended = count(&old, "readyReplicas") == 0;
         let [was, is] = [&before, &metadata].map(|metadata| Side {
             metadata,
             suspended,
@@ -164,54 +115,19 @@ impl ServingWebhook {
             let message = "it cannot be removed, since the pod template stays marked";
             errors.push(FieldError::invalid(label_path(QUEUE_NAME), message));
         }
-        if self.kind == ServingKind::StatefulSet && parent(&old).is_some() {
-            let old_size = request.old_object()?.map(|set| size_of_pods(&set));
-            let is_resized = old_size != Some(size_of_pods(&request.object()?));
-            errors.extend(resizing_faults(&old, new, is_resized));
+        if self.kind != ServingKind::Deployment
+            && parent(self.kind, &old).is_some()
+            && let Some(before) = request.old_object()?
+        {
+            let has_pods = count(&old, "replicas") > 0;
+            errors.extend(resizing::faults(&before, &request.object()?, has_pods));
         }
         Ok(errors)
     }
 }
 
-fn parent(object: &Value) -> Option<&str> {
-    object["spec"]["template"]["metadata"]["annotations"][SUSPENDING_PARENT].as_str()
-}
-
-fn number(field: &Value, default: i64) -> i64 {
-    field.as_i64().unwrap_or(default)
-}
-
-#[derive(Deserialize)]
-struct Spec<T> {
-    spec: T,
-}
-
-#[derive(Deserialize)]
-struct Templated {
-    template: Spec<Box<RawValue>>,
-}
-
-/// The role and the requests of a StatefulSet's pods.
-fn size_of_pods(set: &Spec<Templated>) -> (Option<String>, Option<PodRequests>) {
-    let spec = set.spec.template.spec.get();
-    (hash_of_text(spec).ok(), serde_json::from_str(spec).ok())
-}
-
-/// A StatefulSet has one Workload, whose pod set cannot change.
-fn resizing_faults(old: &Value, new: &Value, has_other_pods: bool) -> Vec<FieldError> {
-    let [before, after] = [old, new].map(|set| number(&set["spec"]["replicas"], 1));
-    if before == 0 && number(&old["status"]["replicas"], 0) == 0 {
-        return Vec::new();
-    }
-    let changes = [
-        ("spec.replicas", before != after && after != 0),
-        ("spec.template.spec", has_other_pods),
-    ];
-    let message = "this changes the quota that it needs; scale it to 0 first, and wait until its pods are gone";
-    let refused = changes.into_iter().filter(|(_, changes)| *changes);
-    refused
-        .map(|(field, _)| FieldError::forbidden(field, message))
-        .collect()
+fn count(object: &Value, in_status: &str) -> i64 {
+    object["status"][in_status].as_i64().unwrap_or(0)
 }
 
 #[async_trait]
@@ -239,7 +155,7 @@ impl Webhook for ServingWebhook {
         let outline = request.narrowed(&OUTLINE)?;
         let object = outline.object::<Value>()?;
         // A LeaderWorkerSet's StatefulSets have its mark. One that is going must be able to lose its finalizers.
-        if parent(&object).is_some_and(|parent| parent != self.kind.framework())
+        if parent(self.kind, &object).is_some_and(|parent| parent != self.kind.framework())
             || !object["metadata"]["deletionTimestamp"].is_null()
         {
             return Ok(Response::allowed());
@@ -247,8 +163,7 @@ impl Webhook for ServingWebhook {
         match self.phase {
             Phase::Mutating => self.mark(request, object, cluster).await,
             Phase::Validating => {
-                let verdict =
-                    Response::validated(self.validate(request, &object, outline.old_object()?)?);
+                let verdict = Response::validated(self.validate(request, outline.old_object()?)?);
                 self.scope.if_managed(verdict, request, cluster).await
             }
         }
