@@ -26,6 +26,9 @@ pub(super) const WATCH_SECONDS: u32 = 20;
 const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 4);
 /// A page that is larger is asked for again with fewer objects.
 const MOST_PAGE_BYTES: usize = 16 << 20;
+/// The size that pages are aimed at. A page is in memory three times over while it is decoded, and
+/// the allocator keeps that room afterwards.
+const USUAL_PAGE_BYTES: u64 = 512 << 10;
 
 #[derive(Debug, thiserror::Error)]
 #[error("the API server has sent nothing for {0:?}")]
@@ -80,6 +83,12 @@ fn has_parameter(uri: &http::Uri, parameter: &str) -> bool {
     (uri.query().unwrap_or_default().split('&')).any(|found| found == parameter)
 }
 
+/// How many objects to ask for, after asking for `size` has brought this many bytes.
+fn next_page_size(size: u32, bytes: usize) -> u32 {
+    let fitting = u64::from(size) * USUAL_PAGE_BYTES / (bytes as u64).max(1);
+    (u32::try_from(fitting).unwrap_or(u32::MAX)).clamp(1, PAGE_SIZE.min(size * 2))
+}
+
 impl Link {
     /// One attempt at one page.
     async fn page(&self, head: &Parts) -> Result<Response<Body>, BoxError> {
@@ -116,9 +125,8 @@ impl Link {
                 }
                 body => {
                     let body = body?.to_bytes();
-                    if body.len() < MOST_PAGE_BYTES / 4 {
-                        self.page_size.store(PAGE_SIZE.min(size * 2), Relaxed);
-                    }
+                    self.page_size
+                        .store(next_page_size(size, body.len()), Relaxed);
                     return Ok(Response::from_parts(head, body.into()));
                 }
             }

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::group::{GROUP_INDEX, Group, SET_NAME};
 use super::snapshot::ServingGroupSnapshot;
+use super::views::SetView;
 use crate::kueue::Options;
 use crate::kueue::composable::catalog::Catalog;
 use crate::kueue::keys::QUEUE_NAME;
@@ -32,8 +33,8 @@ fn template() -> Value {
 fn pod(annotations: &Value, gated: bool) -> Value {
     let labels = json!({SET_NAME: "llm", GROUP_INDEX: "1", QUEUE_NAME: "q"});
     let annotations = merged(json!({SUSPENDING_PARENT: PARENT}), annotations);
-    let gates = Vec::from_iter(gated.then(|| json!({"name": ADMISSION_GATE})));
-    json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": {"schedulingGates": gates}})
+    let held = Vec::from_iter(gated.then(|| json!({"name": ADMISSION_GATE})));
+    json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": {"schedulingGates": held}})
 }
 
 fn workload(workers: i32) -> Value {
@@ -48,7 +49,7 @@ fn decide(replicas: i32, pods: &[Value], workload: Option<Value>) -> String {
         "metadata": {"labels": {QUEUE_NAME: "q"}},
         "spec": {"replicas": replicas, "leaderWorkerTemplate": templates},
     });
-    let set = seen("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "llm", set);
+    let set: Observed<SetView> = seen("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "llm", set);
     let group = Group::of_key(&Key::new("ns", "llm/1"));
     let name = group.workload_name(set.pinned());
     let named =

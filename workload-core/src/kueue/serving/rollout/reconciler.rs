@@ -58,12 +58,8 @@ impl RolloutReconciler {
             cluster
                 .get_live(&at(&Gvk::of::<Deployment>(), key.name()))
                 .await?,
-            cluster
-                .get_live(&at(&sets, &stall.new.1.replica_set))
-                .await?,
-            cluster
-                .get_live(&at(&sets, &stall.old.1.replica_set))
-                .await?,
+            cluster.get_live(&at(&sets, &stall.new.1.owner)).await?,
+            cluster.get_live(&at(&sets, &stall.old.1.owner)).await?,
             cluster.get_live::<Workload>(&workload).await?,
         ) else {
             return Ok(None);

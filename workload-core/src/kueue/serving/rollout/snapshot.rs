@@ -46,17 +46,13 @@ impl<'a> Stall<'a> {
         let (gated, running): (Vec<_>, Vec<_>) = replicas.partition(|(_, it)| it.gated);
         let new = *gated.iter().min_by_key(|(_, it)| it.created_at)?;
         if running.iter().any(|(_, it)| it.is_deleting)
-            || gated
-                .iter()
-                .any(|(_, it)| it.replica_set != new.1.replica_set)
+            || gated.iter().any(|(_, it)| it.owner != new.1.owner)
         {
             return None;
         }
         // The replacement of a pod that gave way is younger, so it never gives way to the same one.
         let gives_way = |(_, it): &(&Pinned, &Replica)| {
-            it.replica_set != new.1.replica_set
-                && it.role == new.1.role
-                && it.created_at <= new.1.created_at
+            it.owner != new.1.owner && it.role == new.1.role && it.created_at <= new.1.created_at
         };
         let old = running.into_iter().find(gives_way)?;
         Some(Self {

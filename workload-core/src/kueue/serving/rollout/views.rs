@@ -23,7 +23,8 @@ pub(super) struct PodView(pub(super) Option<Box<Replica>>);
 #[derive(Debug, PartialEq)]
 pub(super) struct Replica {
     pub(super) deployment: String,
-    pub(super) replica_set: String,
+    /// The name of its ReplicaSet.
+    pub(super) owner: String,
     /// Pods of one role request the same, and may go to the same nodes.
     pub(super) role: String,
     pub(super) created_at: Timestamp,
@@ -38,7 +39,7 @@ impl From<Written<PodGates>> for PodView {
             let stem = replica_set.strip_suffix(metadata.label(TEMPLATE_HASH)?)?;
             Some(Box::new(Replica {
                 deployment: stem.strip_suffix('-')?.to_owned(),
-                replica_set: replica_set.clone(),
+                owner: replica_set.clone(),
                 role: metadata.annotation(ROLE_HASH)?.to_owned(),
                 created_at: metadata.creation_timestamp.as_ref()?.0,
                 gated: spec.waits_for_admission(),
