@@ -26,5 +26,6 @@ pages! {
     serving "docs/serving.md",
     sessions "docs/sessions.md",
     simulation "docs/simulation.md",
+    submissions "docs/submissions.md",
     testing "docs/testing.md",
 }

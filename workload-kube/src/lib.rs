@@ -37,6 +37,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `ring`, `aws-lc-rs` | That TLS provider, for kube's client and for the webhook server. Choose one, unless your application installs its own. |
+//! | `http-proxy` | kube's feature of that name. Without it, no client can be built from a kubeconfig while `HTTPS_PROXY` is set. |
 //! | `server` | `Operator::serve_webhooks` and `Operator::serve_health`. |
 //! | `metrics` | `Operator::metrics`, which takes a registry of the `prometheus-client` crate. |
 //!

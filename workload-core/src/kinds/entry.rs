@@ -82,7 +82,7 @@ pub(crate) enum TemplateChange {
     IgnoredByChildren,
 }
 
-/// How an object ended.
+/// How an object ended. It displays as `succeeded`, or as `failed` and why.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Outcome {
@@ -348,6 +348,23 @@ impl Outcome {
     pub(super) fn of_conditions(object: &Value, success: &str) -> Option<Self> {
         let ended = |type_, succeeded| Some(Self::new(succeeded, true_condition(object, type_)?));
         ended(success, true).or_else(|| ended("Failed", false))
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.succeeded {
+            return f.write_str("succeeded");
+        }
+        f.write_str("failed")?;
+        let mut said = [&self.reason, &self.message].into_iter();
+        said.try_for_each(|text| {
+            if text.is_empty() {
+                Ok(())
+            } else {
+                write!(f, ": {text}")
+            }
+        })
     }
 }
 

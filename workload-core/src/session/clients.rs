@@ -1,4 +1,4 @@
-//! The four ways in which a runtime reaches a cluster.
+//! The ways in which a runtime or a submission reaches a cluster.
 
 #![allow(clippy::ref_option_ref, reason = "mockall generates it")]
 
@@ -78,6 +78,22 @@ pub trait TargetClient: Send + Sync {
     ) -> Result<Vec<PodSummary>, Error>;
 }
 
+/// Reads objects of any kind.
+#[cfg_attr(feature = "mock", mockall::automock)]
+#[async_trait]
+pub trait ReadClient: Send + Sync {
+    /// One object, if it exists.
+    async fn get_object(&self, object: &ObjectRef) -> Result<Option<Value>, Error>;
+
+    /// The objects of a kind that match a label selector. A cluster-scoped kind ignores `namespace`.
+    async fn list_objects(
+        &self,
+        gvk: &Gvk,
+        namespace: &str,
+        selector: &str,
+    ) -> Result<Vec<Value>, Error>;
+}
+
 /// What it means that the object to delete does not exist.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[doc(alias = "ignoreNotFound")]
@@ -138,7 +154,7 @@ impl DeleteOptions {
 
 #[cfg(feature = "mock")]
 mockall::mock! {
-    /// One mock of all four client traits, for code that takes a single client.
+    /// One mock of all the client traits, for code that takes a single client.
     pub Client {}
 
     #[async_trait]
@@ -154,6 +170,12 @@ mockall::mock! {
     #[async_trait]
     impl WaitClient for Client {
         async fn wait<'a>(&self, wait: &mut Wait<'a>) -> Result<(), Error>;
+    }
+
+    #[async_trait]
+    impl ReadClient for Client {
+        async fn get_object(&self, object: &ObjectRef) -> Result<Option<Value>, Error>;
+        async fn list_objects(&self, gvk: &Gvk, namespace: &str, selector: &str) -> Result<Vec<Value>, Error>;
     }
 
     #[async_trait]

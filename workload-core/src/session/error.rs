@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use super::Stall;
+use crate::kinds::Outcome;
 use crate::manifest;
 use crate::names::InvalidName;
 use crate::object::{Gvk, ObjectRef};
@@ -67,6 +68,12 @@ pub enum Error {
     /// The live object differs and can only be replaced, which was not allowed.
     #[error("{0} differs from the manifest and cannot be updated; delete it or allow replacing")]
     Changed(ObjectRef),
+    /// The job was submitted before and has ended. Running it anew was not allowed.
+    #[error("{object} has already {outcome}; to run it anew, delete it or allow replacing")]
+    AlreadyEnded {
+        object: Box<ObjectRef>,
+        outcome: Box<Outcome>,
+    },
     /// The API server refused the object (400 or 422), as it does a change to an immutable field.
     #[error("the API server rejected {object}: {message}")]
     Rejected {

@@ -6,6 +6,8 @@
 //! [`TargetClient`] and [`DeleteClient`], which `workload-kube` implements and the `mock` feature
 //! mocks. What a client has to decide is pure and lives here too: see [`Desired`] and [`Wait`].
 //!
+//! A [`Submission`] takes a whole file: a job, and the objects that it needs.
+//!
 //! ```
 //! use workload_core::session::{GenericRuntime, Session};
 //!
@@ -36,14 +38,17 @@ mod pod;
 mod prepare;
 mod runtime;
 mod settings;
+mod submission;
 mod text;
 mod wait;
 
 pub use apply::{Applied, ApplyStep, DIGEST_ANNOTATION, Desired, OnChange};
-pub use clients::{ApplyClient, DeleteClient, DeleteOptions, IfMissing, TargetClient, WaitClient};
+pub use clients::{
+    ApplyClient, DeleteClient, DeleteOptions, IfMissing, ReadClient, TargetClient, WaitClient,
+};
 #[cfg(feature = "mock")]
 pub use clients::{
-    MockApplyClient, MockClient, MockDeleteClient, MockTargetClient, MockWaitClient,
+    MockApplyClient, MockClient, MockDeleteClient, MockReadClient, MockTargetClient, MockWaitClient,
 };
 pub use error::Error;
 pub use keys::{Key, Keys};
@@ -54,5 +59,6 @@ pub use runtime::{GenericRuntime, PodRuntime, RefProvider, Runtime, TargetRef, W
 #[cfg(feature = "mock")]
 pub use runtime::{MockRefProvider, MockRuntime};
 pub use settings::{Session, Sidecar};
+pub use submission::{Claims, Removal, Standing, Submission, Submitted};
 use text::{Strings, non_blank};
 pub use wait::{Next, Observation, OnProgress, PodQuery, Stall, Wait};

@@ -184,3 +184,50 @@ fn a_ray_job_can_be_suspended_but_not_given_another_entrypoint() {
     assert_eq!(step("spec: {suspend: true}").unwrap(), ServerSideApply);
     assert_eq!(step("spec: {entrypoint: other}").unwrap(), Delete);
 }
+
+#[test]
+fn an_update_leaves_an_integrations_fields_as_they_are() {
+    let queued = "metadata: {labels: {kueue.x-k8s.io/queue-name: q}}";
+    let sent = |kind: &str, ours: &str, live: &str| {
+        let (version, kind) = kind.split_once(' ').unwrap();
+        let ours = desired(version, kind, &format!("{queued}, spec: {{{ours}}}"));
+        let live = patched(ours.object(), &format!("spec: {{{live}}}"));
+        let mut sent = ours.update_of(&live)["spec"].clone();
+        sent.as_object_mut().unwrap().remove("a");
+        sent
+    };
+    let pods = |selector| format!("t: {{spec: {{containers: [], nodeSelector: {{{selector}}}}}}}");
+    let ray = |fields| format!("rayClusterConfig: {{{fields}}}");
+    let (custom, service) = ("x.test/v1 X", "ray.io/v1 RayService");
+    let (own, admitted) = (pods("a: b"), pods("a: b, pool: spot"));
+    let wrapped = "components: [{podSets: [1], podSetInfos: [2]}]";
+    // kind, manifest, live, sent
+    let table: [(&str, &str, &str, &str); 9] = [
+        (custom, "suspend: true", "suspend: false", "suspend: false"),
+        (custom, "suspend: false", "suspend: true", "suspend: true"),
+        (custom, "", "suspend: true", "suspend: true"),
+        (custom, &own, &admitted, &admitted),
+        (custom, &pods("a: c"), &admitted, &pods("a: c")),
+        (custom, "components: [{}]", wrapped, wrapped),
+        ("apps/v1 Deployment", &own, &admitted, &own),
+        (
+            service,
+            &ray("suspend: true"),
+            &ray("suspend: false"),
+            &ray("suspend: false"),
+        ),
+        (
+            service,
+            &ray("suspend: true, v: 2"),
+            &ray("suspend: false, v: 1"),
+            &ray("suspend: true, v: 2"),
+        ),
+    ];
+    for (kind, ours, live, expected) in table {
+        assert_eq!(
+            sent(kind, ours, live),
+            yaml(&format!("{{{expected}}}")),
+            "{kind}: {ours}"
+        );
+    }
+}

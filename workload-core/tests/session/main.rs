@@ -8,6 +8,7 @@ mod naming;
 mod pods;
 mod prepare;
 mod runtimes;
+mod submission;
 mod support;
 mod templates;
 mod wait;

@@ -191,14 +191,16 @@ async fn an_old_ready_pod_does_not_end_a_rollout() {
 }
 
 #[tokio::test]
-async fn a_partial_update_strategy_has_no_rollout_to_finish() {
+async fn a_partial_update_strategy_is_done_with_its_part() {
     for (strategy, done) in [
         ("type: OnDelete", true),
-        ("rollingUpdate: {partition: 1}", true),
+        ("rollingUpdate: {partition: 1}", false),
+        ("rollingUpdate: {partition: 2}", true),
+        ("rollingUpdate: {partition: 9}", true),
         ("", false),
     ] {
         let set = workload(&format!(
-            "spec: {{updateStrategy: {{{strategy}}}}}, status: {{replicas: 2}}"
+            "spec: {{replicas: 3, updateStrategy: {{{strategy}}}}}, status: {{updatedReplicas: 1}}"
         ));
         let script = vec![
             set,

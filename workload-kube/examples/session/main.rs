@@ -11,8 +11,8 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tracing_subscriber::EnvFilter;
 use workload_core::path::FieldPath;
 use workload_core::session::{
-    GenericRuntime, IfMissing, Inject, Key, Keys, OnChange, Progress, Runtime, Session, Sidecar,
-    WorkloadType,
+    Claims, Error, GenericRuntime, IfMissing, Inject, Key, Keys, OnChange, Progress, Runtime,
+    Session, Sidecar, Submission, WorkloadType,
 };
 use workload_kube::SessionClient;
 use workload_testkit::{Behavior, ControlPlane, Pods};
@@ -34,20 +34,26 @@ enum Command {
     Render(Workload),
     /// Applies the workload, waits for its pods and prints the chosen one as JSON
     Up(Workload),
-    /// Deletes the workload
-    Down(Workload),
+    /// Deletes what the session created from the manifest, last object first
+    Down {
+        #[command(flatten)]
+        workload: Workload,
+        /// Also deletes persistent volumes and their claims
+        #[arg(long)]
+        delete_claims: bool,
+    },
 }
 
 #[derive(Args)]
 struct Workload {
-    /// A YAML or JSON manifest of one object
+    /// A YAML or JSON manifest
     file: PathBuf,
     /// The session that the workload belongs to
     #[arg(long, value_name = "NAME", default_value = "demo", value_parser = non_blank)]
     session: String,
-    /// The namespace, whatever the manifest says
-    #[arg(long, value_name = "NS", default_value = "default")]
-    namespace: String,
+    /// The namespace [default: the manifest's, else default]
+    #[arg(long, value_name = "NS")]
+    namespace: Option<String>,
     /// pod, job, pytorchjob or generic [default: by the manifest's kind]
     #[arg(long = "type", value_name = "TYPE")]
     kind: Option<WorkloadType>,
@@ -60,7 +66,7 @@ struct Workload {
     /// How long to wait for the pods, and for an old object to go
     #[arg(long, value_name = "SECONDS", default_value_t = 600)]
     timeout: u64,
-    /// Deletes and recreates a running Pod, Job or PyTorchJob whose manifest has changed
+    /// Runs a job anew if it has ended, or if its pods cannot follow a change to the manifest
     #[arg(long)]
     replace: bool,
 }
@@ -72,7 +78,7 @@ fn non_blank(text: &str) -> Result<String> {
 }
 
 impl Workload {
-    fn runtime(&self) -> Result<GenericRuntime> {
+    fn session(&self) -> Session {
         // Manifests may use .ConfigName and .RunID. Both are fixed here, so that the same flags
         // always give the same object.
         let keys = Keys::default();
@@ -84,14 +90,42 @@ impl Workload {
         if let Some(image) = &self.sidecar_image {
             session = session.sidecar(Sidecar::new(image));
         }
-        let mut runtime = GenericRuntime::from_file(session, &self.file);
+        session
+    }
+
+    fn runtime(&self) -> Result<GenericRuntime, Error> {
+        let mut runtime = GenericRuntime::from_file(self.session(), &self.file);
         if let Some(kind) = self.kind {
             runtime = runtime.workload_type(kind);
         }
         for path in &self.inject {
             runtime = runtime.inject(Inject::new(path.clone()));
         }
-        Ok(runtime.infer()?)
+        runtime.infer()
+    }
+
+    fn namespace(&self, runtime: &GenericRuntime) -> Result<String> {
+        let own = runtime.manifest_namespace()?;
+        if let (Some(named), Some(own)) = (&self.namespace, &own)
+            && named != own
+        {
+            note(&format!(
+                "warning: using the namespace {named:?}, not the manifest's {own:?}"
+            ));
+        }
+        Ok((self.namespace.clone().or(own)).unwrap_or_else(|| "default".to_owned()))
+    }
+
+    fn submission(&self) -> Submission {
+        let mut submission = Submission::from_file(self.session(), &self.file);
+        if let Some(namespace) = &self.namespace {
+            submission = submission.namespace(namespace);
+        }
+        if let Some(kind) = self.kind {
+            submission = submission.workload_type(kind);
+        }
+        let paths = self.inject.iter().cloned().map(Inject::new);
+        paths.fold(submission, Submission::inject)
     }
 
     async fn client(&self) -> Result<SessionClient> {
@@ -129,23 +163,36 @@ async fn main() -> ExitCode {
 async fn run(command: Option<Command>) -> Result<()> {
     match command {
         None => demo().await,
-        Some(Command::Render(args)) => Ok(writeln!(
-            stdout(),
-            "{:#}",
-            args.runtime()?.prepare(&args.namespace)?
-        )?),
-        Some(Command::Up(args)) => {
-            let timeout = Duration::from_secs(args.timeout);
-            up(
-                &args.runtime()?,
-                &args.client().await?,
-                &args.namespace,
-                timeout,
-            )
-            .await
+        Some(Command::Render(args)) => {
+            let runtime = args.runtime()?;
+            let object = runtime.prepare(&args.namespace(&runtime)?)?;
+            Ok(writeln!(stdout(), "{object:#}")?)
         }
-        Some(Command::Down(args)) => {
-            down(&args.runtime()?, &args.client().await?, &args.namespace).await
+        Some(Command::Up(args)) => {
+            let (runtime, timeout) = (args.runtime()?, Duration::from_secs(args.timeout));
+            let namespace = args.namespace(&runtime)?;
+            up(&runtime, &args.client().await?, &namespace, timeout).await
+        }
+        Some(Command::Down {
+            workload,
+            delete_claims,
+        }) => {
+            let client = workload.client().await?;
+            // A lone workload is looked for where `up` puts it.
+            if let Ok(runtime) = workload.runtime()
+                && runtime.prepare("default").is_ok()
+            {
+                return down(&runtime, &client, &workload.namespace(&runtime)?).await;
+            }
+            let claims = if delete_claims {
+                Claims::Delete
+            } else {
+                Claims::Keep
+            };
+            for (object, removal) in workload.submission().delete(&client, claims).await? {
+                note(&format!("{object} {removal}"));
+            }
+            Ok(())
         }
     }
 }

@@ -13,22 +13,30 @@ use workload_core::session::{Applied, ApplyClient, ApplyStep, Desired, Error, Ke
 
 use super::SessionClient;
 use super::follow::Change;
-use super::request::{Backoff, Failure, Located, meta};
+use super::request::{Backoff, Built, Failure, Located, Retries, meta};
 
 /// How often an object is read again after losing a race.
 const ATTEMPTS: u32 = 8;
 /// How long an unknown kind is given to appear. A CRD is served a moment after it is created.
 const NEW_KIND_PATIENCE: Duration = Duration::from_secs(5);
 
+/// What the earlier attempts of one apply have done.
+#[derive(Default)]
+struct Trail {
+    deleted: bool,
+    /// What a write did if it took effect, although the server's answer was a failure.
+    unconfirmed: Option<Applied>,
+}
+
 #[async_trait]
 impl ApplyClient for SessionClient {
     async fn apply(&self, desired: &Desired) -> Result<Applied, Error> {
         let started = Instant::now();
         let mut backoff = Backoff::default();
-        let (mut lost_races, mut deleted) = (0, false);
+        let (mut lost_races, mut trail) = (0, Trail::default());
         loop {
-            match self.attempt(desired, &mut deleted).await {
-                Ok(Some(Applied::Created)) if deleted => return Ok(Applied::Replaced),
+            match self.attempt(desired, &mut trail).await {
+                Ok(Some(Applied::Created)) if trail.deleted => return Ok(Applied::Replaced),
                 Ok(Some(applied)) => return Ok(applied),
                 Err(Error::UnservedKind(_)) if started.elapsed() < NEW_KIND_PATIENCE => {}
                 Ok(None) | Err(Error::Contended(_)) if lost_races < ATTEMPTS => lost_races += 1,
@@ -75,20 +83,24 @@ impl SessionClient {
     async fn attempt(
         &self,
         desired: &Desired,
-        deleted: &mut bool,
+        trail: &mut Trail,
     ) -> Result<Option<Applied>, Error> {
         let at = self.locate(desired.reference()).await?;
         let live = self.find(&at).await?;
         let uid = live.as_ref().map_or("", |live| meta(live, "uid"));
         match desired.decide(live.as_ref(), self.on_change)? {
-            ApplyStep::Keep => return Ok(Some(Applied::Unchanged)),
+            ApplyStep::Keep => return Ok(trail.unconfirmed.or(Some(Applied::Unchanged))),
             ApplyStep::Create => {
-                let created = self.create(&at, desired, PostParams::default()).await;
-                created.map_err(|failure| self.explain("create", &at, failure))?;
+                let request = || self.creation(&at, desired, PostParams::default());
+                let created = self.write(request, Applied::Created, trail).await;
+                created.map_err(|failure| self.error_of("create", &at, failure))?;
                 return Ok(Some(Applied::Created));
             }
             ApplyStep::ServerSideApply => {
-                return self.patch(&at, desired, live.as_ref()).await.map(Some);
+                return self
+                    .patch(&at, desired, live.as_ref(), trail)
+                    .await
+                    .map(Some);
             }
             ApplyStep::Delete => {
                 self.rehearse(&at, desired).await?;
@@ -98,7 +110,7 @@ impl SessionClient {
                     DeleteParams::background()
                 };
                 match self.send_delete(&at, Some(uid), params).await {
-                    Ok(()) | Err(Error::NotFound(_)) => *deleted = true,
+                    Ok(()) | Err(Error::NotFound(_)) => trail.deleted = true,
                     Err(error) => return Err(error),
                 }
             }
@@ -120,25 +132,40 @@ impl SessionClient {
             dry_run: true,
             field_manager: None,
         };
-        match self.create(at, desired, dry_run).await {
-            Ok(()) => Ok(()),
+        let request = || self.creation(at, desired, dry_run.clone());
+        match self.insist::<Value>(request).await {
+            Ok(_) => Ok(()),
             // The name is checked last, after validation and admission.
             Err(Failure::Status(status)) if status.reason == "AlreadyExists" => Ok(()),
-            Err(failure) => Err(self.explain("replace", at, failure)),
+            Err(failure) => Err(self.error_of("replace", at, failure)),
         }
     }
 
-    async fn create(
-        &self,
-        at: &Located,
-        desired: &Desired,
-        mut params: PostParams,
-    ) -> Result<(), Failure> {
+    /// A create that refuses unknown fields, where the server would drop them.
+    fn creation(&self, at: &Located, desired: &Desired, mut params: PostParams) -> Built {
         params.field_manager = Some(self.field_manager.clone());
-        let request = at
-            .collection
-            .create(&params, desired.object().to_string().into_bytes());
-        self.send::<Value>(request).await.map(drop)
+        let body = desired.object().to_string().into_bytes();
+        let request = at.collection.create(&params, body)?;
+        // kube's parameters lack this one.
+        http::Request::post(format!("{}&fieldValidation=Strict", request.uri()))
+            .header(http::header::CONTENT_TYPE, "application/json")
+            .body(request.into_body())
+            .map_err(kube::core::request::Error::BuildRequest)
+    }
+
+    /// If the write arrives twice, the second is a conflict, and the next look finds the first.
+    async fn write(
+        &self,
+        request: impl Fn() -> Built,
+        effect: Applied,
+        trail: &mut Trail,
+    ) -> Result<Value, Failure> {
+        let mut retries = Retries::default();
+        let answer = retries.run(|| self.send(request())).await;
+        if retries.leave_doubt() {
+            trail.unconfirmed = Some(effect);
+        }
+        answer
     }
 
     async fn patch(
@@ -146,11 +173,13 @@ impl SessionClient {
         at: &Located,
         desired: &Desired,
         live: Option<&Value>,
+        trail: &mut Trail,
     ) -> Result<Applied, Error> {
         // The version ties the write to the object whose session was checked. With no object, the
         // server creates one whatever the version, and answers 409 if another has appeared since.
         let version = live.map_or("1", |live| meta(live, "resourceVersion"));
-        let mut object = desired.object().clone();
+        let mut object =
+            live.map_or_else(|| desired.object().clone(), |live| desired.update_of(live));
         if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
             metadata.insert("resourceVersion".to_owned(), version.into());
             if at.object.namespace.is_empty() {
@@ -158,18 +187,13 @@ impl SessionClient {
             }
         }
         let params = PatchParams::apply(&self.field_manager).force();
-        let request = at
-            .collection
-            .patch(&at.object.name, &params, &Patch::Apply(object));
-        let stored: Value = self
-            .send(request)
-            .await
-            .map_err(|failure| self.explain("apply", at, failure))?;
-        Ok(match live {
-            None => Applied::Created,
-            Some(_) if meta(&stored, "resourceVersion") == version => Applied::Unchanged,
-            Some(_) => Applied::Updated,
-        })
+        let patch = Patch::Apply(object);
+        let request = || at.collection.patch(&at.object.name, &params, &patch);
+        let effect = live.map_or(Applied::Created, |_| Applied::Updated);
+        let stored = self.write(request, effect, trail).await;
+        let stored = stored.map_err(|failure| self.error_of("apply", at, failure))?;
+        let is_same = live.is_some() && meta(&stored, "resourceVersion") == version;
+        Ok(if is_same { Applied::Unchanged } else { effect })
     }
 
     async fn await_deletion(&self, at: &Located, uid: &str) -> Result<(), Error> {

@@ -5,7 +5,7 @@ use workload_core::object::ObjectRef;
 use workload_core::session::{DeleteClient, DeleteOptions, Error, IfMissing};
 
 use super::SessionClient;
-use super::request::{Located, meta};
+use super::request::{Located, Retries, meta};
 
 #[async_trait]
 impl DeleteClient for SessionClient {
@@ -54,11 +54,12 @@ impl SessionClient {
             uid: Some(uid.to_owned()),
             resource_version: None,
         });
-        let answer = self
-            .send::<Value>(at.collection.delete(&at.object.name, &params))
-            .await;
-        answer
-            .map(drop)
-            .map_err(|failure| self.explain("delete", at, failure))
+        let mut retries = Retries::default();
+        let send = || self.send::<Value>(at.collection.delete(&at.object.name, &params));
+        let answer = retries.run(send).await;
+        match answer.map_err(|failure| self.error_of("delete", at, failure)) {
+            Err(Error::NotFound(_)) if retries.leave_doubt() => Ok(()),
+            answer => answer.map(drop),
+        }
     }
 }

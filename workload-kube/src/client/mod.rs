@@ -3,6 +3,7 @@
 mod apply;
 mod delete;
 mod follow;
+mod objects;
 mod pods;
 mod request;
 mod settings;

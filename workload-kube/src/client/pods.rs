@@ -14,9 +14,9 @@ impl TargetClient for SessionClient {
     async fn get_pod(&self, namespace: &str, name: &str) -> Result<PodSummary, Error> {
         let pod = ObjectRef::namespaced(Gvk::of::<Pod>(), namespace, name);
         let at = Located::new(Endpoint::pods(), &pod)?;
-        self.send(at.get())
+        self.insist(|| at.get())
             .await
-            .map_err(|failure| self.explain("read", &at, failure))
+            .map_err(|failure| self.error_of("read", &at, failure))
     }
 
     async fn list_pods<'a>(
@@ -29,7 +29,7 @@ impl TargetClient for SessionClient {
             None => Endpoint::pods().everywhere(),
         };
         match self
-            .send::<Page<PodSummary>>(pods.list(&ListParams::default().labels(selector)))
+            .insist::<Page<PodSummary>>(|| pods.list(&ListParams::default().labels(selector)))
             .await
         {
             Ok(page) => Ok(page.items.unwrap_or_default()),

@@ -129,8 +129,17 @@ impl SessionClient {
         self.in_time(self.client.request(request)).await
     }
 
+    /// Sends a request that does no harm if it arrives twice.
+    pub(super) async fn insist<T: DeserializeOwned>(
+        &self,
+        request: impl Fn() -> Built,
+    ) -> Result<T, Failure> {
+        Retries::default().run(|| self.send(request())).await
+    }
+
     pub(super) async fn locate(&self, object: &ObjectRef) -> Result<Located, Error> {
-        match self.in_time(self.discovery.resolve(&object.gvk)).await {
+        let resolve = || self.in_time(self.discovery.resolve(&object.gvk));
+        match Retries::default().run(resolve).await {
             Ok(Some(endpoint)) => Located::new(endpoint, object),
             Ok(None) => Err(Error::UnservedKind(object.gvk.clone())),
             Err(failure) => Err(failure.into_error(format!("look up {}", object.gvk))),
@@ -139,9 +148,9 @@ impl SessionClient {
 
     pub(super) async fn find(&self, at: &Located) -> Result<Option<Value>, Error> {
         match self
-            .send(at.get())
+            .insist(|| at.get())
             .await
-            .map_err(|failure| self.explain("read", at, failure))
+            .map_err(|failure| self.error_of("read", at, failure))
         {
             Err(Error::NotFound(missing)) if missing == at.object => Ok(None),
             found => found.map(Some),
@@ -149,7 +158,7 @@ impl SessionClient {
     }
 
     /// The error for a failed request about one object.
-    pub(super) fn explain(&self, verb: &str, at: &Located, failure: Failure) -> Error {
+    pub(super) fn error_of(&self, verb: &str, at: &Located, failure: Failure) -> Error {
         let object = at.object.clone();
         match failure {
             _ if failure.is_absence_of(&at.plural, &object.name) => Error::NotFound(object),
@@ -168,6 +177,40 @@ impl SessionClient {
             },
             other => other.into_error(format!("{verb} {object}")),
         }
+    }
+}
+
+/// How often one request is sent again. The pauses add up to about half a second.
+const RETRIES: u32 = 5;
+
+/// The retries of one request.
+#[derive(Default)]
+pub(super) struct Retries(u32);
+
+impl Retries {
+    pub(super) async fn run<T, F>(&mut self, call: impl Fn() -> F) -> Result<T, Failure>
+    where
+        F: Future<Output = Result<T, Failure>>,
+    {
+        let mut backoff = Backoff::default();
+        loop {
+            match call().await {
+                // Silence has used up the time that a request may take.
+                Err(failure @ (Failure::Status(_) | Failure::Client(_)))
+                    if failure.is_transient() && self.0 < RETRIES =>
+                {
+                    tracing::debug!(%failure, "the request will be sent again");
+                }
+                answer => return answer,
+            }
+            self.0 += 1;
+            backoff.pause().await;
+        }
+    }
+
+    /// Whether a write may have taken effect although it was reported to have failed.
+    pub(super) fn leave_doubt(&self) -> bool {
+        self.0 > 0
     }
 }
 

@@ -9,7 +9,7 @@ use crate::discovery::Discovery;
 
 /// Applies, waits for, reads and deletes workloads of any kind.
 ///
-/// It implements the four client traits of [`workload_core::session`]. Clones share one cache of
+/// It implements the client traits of [`workload_core::session`]. Clones share one cache of
 /// API discovery.
 ///
 /// ```no_run

@@ -317,3 +317,18 @@ async fn a_running_job_is_kept_unless_the_dry_run_of_its_replacement_is_accepted
         bench.objects.delete(&obstacle).await.unwrap();
     }
 }
+
+#[tokio::test]
+async fn a_mistyped_field_is_refused_and_replaces_nothing() {
+    let mut bench = Bench::new().await;
+    bench.client = bench.client.on_change(OnChange::Replace);
+    for exists in [false, true] {
+        let error = bench.apply(&job("nodeSelektor: {a: b}")).await.unwrap_err();
+        assert!(
+            matches!(&error, Error::Rejected { message, .. } if message.contains("nodeSelektor")),
+            "{error}"
+        );
+        let expected = if exists { Unchanged } else { Created };
+        assert_eq!(bench.apply(&job("")).await.unwrap(), expected);
+    }
+}

@@ -1,15 +1,19 @@
 //! The built `session` example, driven as a script would.
 
+use std::cell::Cell;
 use std::path::Path;
 use std::process::Output;
 
+use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufStream, copy_bidirectional};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::process::Command;
 
 use crate::support::{Bench, case_path};
 
-/// Runs the example, with a kubeconfig that does not exist unless there is a bench.
-async fn session(bench: Option<&Bench>, args: &[&str]) -> Output {
+/// The example, with a kubeconfig that does not exist unless there is a bench.
+pub(crate) fn command(bench: Option<&Bench>, args: &[&str]) -> Command {
     let tests = std::env::current_exe().unwrap();
     let mut command = Command::new(tests.ancestors().nth(2).unwrap().join("examples/session"));
     let kubeconfig = bench.map_or(Path::new("no-such-kubeconfig"), |bench| {
@@ -19,6 +23,8 @@ async fn session(bench: Option<&Bench>, args: &[&str]) -> Output {
         .args(args)
         .env("KUBECONFIG", kubeconfig)
         .env_remove("RUST_LOG")
+        .env_remove("HTTPS_PROXY")
+        .env_remove("https_proxy")
         .kill_on_drop(true);
     command.args(
         bench
@@ -26,6 +32,10 @@ async fn session(bench: Option<&Bench>, args: &[&str]) -> Output {
             .flat_map(|bench| ["--namespace", bench.ns()]),
     );
     command
+}
+
+pub(crate) async fn session(bench: Option<&Bench>, args: &[&str]) -> Output {
+    command(bench, args)
         .output()
         .await
         .expect("run `cargo build --example session` first")
@@ -38,7 +48,7 @@ fn printed(output: &Output) -> Value {
 }
 
 #[track_caller]
-fn assert_fails(output: &Output, saying: &str) {
+pub(crate) fn assert_fails(output: &Output, saying: &str) {
     assert_eq!(
         (output.status.code(), output.stdout.len()),
         (Some(1), 0),
@@ -52,7 +62,16 @@ fn assert_fails(output: &Output, saying: &str) {
 
 #[tokio::test]
 async fn the_demo_needs_no_cluster() {
-    let output = session(None, &[]).await;
+    // The proxy never answers, and the test kit's client must not ask it.
+    let proxy = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    // This has downloaded the programs.
+    workload_testkit::ControlPlane::shared().await.unwrap();
+    let mut demo = command(None, &[]);
+    demo.env(
+        "HTTPS_PROXY",
+        format!("http://{}", proxy.local_addr().unwrap()),
+    );
+    let output = demo.output().await.unwrap();
     assert_eq!(printed(&output)["container"], "trainer");
     let progress = String::from_utf8_lossy(&output.stderr);
     assert!(
@@ -138,4 +157,55 @@ async fn up_and_down_take_a_workload_through_its_life() {
         .await
         .unwrap();
     assert!(run(&["down", file]).await.status.success());
+}
+
+#[tokio::test]
+async fn the_manifests_namespace_holds_unless_a_flag_names_another() {
+    let file = case_path("01-pod.yaml");
+    let own = printed(&session(None, &["render", &file]).await);
+    assert_eq!(own["metadata"]["namespace"], "elsewhere");
+    let named = session(None, &["render", &file, "--namespace", "lab"]).await;
+    assert_eq!(printed(&named)["metadata"]["namespace"], "lab");
+    assert!(String::from_utf8_lossy(&named.stderr).contains("not the manifest's \"elsewhere\""));
+}
+
+#[tokio::test]
+async fn the_cluster_is_reached_through_a_proxy() {
+    let bench = Bench::new().await;
+    let server = bench
+        .user
+        .config()
+        .cluster_url
+        .authority()
+        .unwrap()
+        .to_string();
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let proxy = format!("http://{}", listener.local_addr().unwrap());
+    let tunnel = async |client: TcpStream| {
+        let mut client = BufStream::new(client);
+        let mut head = String::new();
+        while !head.ends_with("\r\n\r\n") {
+            assert_ne!(client.read_line(&mut head).await.unwrap(), 0);
+        }
+        assert!(head.starts_with(&format!("CONNECT {server} ")), "{head}");
+        let mut client = client.into_inner();
+        client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.unwrap();
+        let mut server = TcpStream::connect(&server).await.unwrap();
+        drop(copy_bidirectional(&mut client, &mut server).await);
+    };
+    let tunnels = Cell::new(0);
+    let clients = stream::repeat(()).then(|()| listener.accept());
+    let serve = clients.for_each_concurrent(None, |client| {
+        tunnels.set(tunnels.get() + 1);
+        tunnel(client.unwrap().0)
+    });
+    let mut down = command(Some(&bench), &["down", &case_path("02-job.yaml")]);
+    down.env("HTTPS_PROXY", proxy)
+        .env_remove("NO_PROXY")
+        .env_remove("no_proxy");
+    let output = tokio::select! {
+        output = down.output() => output.unwrap(),
+        () = serve => panic!("the proxy has ended"),
+    };
+    assert!(output.status.success() && tunnels.get() > 0, "{output:?}");
 }

@@ -1,4 +1,4 @@
-//! Waits under lost connections, expired versions and silence.
+//! Sessions under failed requests, lost connections, expired versions and silence.
 
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
@@ -7,11 +7,12 @@ use std::time::Duration;
 use kube::client::Body;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
-use workload_core::session::{Error, Runtime, Wait, WaitClient};
+use workload_core::session::{Applied, Error, IfMissing, OnChange, Runtime, Wait, WaitClient};
 use workload_kube::SessionClient;
 use workload_testkit::{Behavior, ControlPlane};
 
-use crate::support::{Bench, PATIENCE, job};
+use crate::network::{Fate, through};
+use crate::support::{Bench, PATIENCE, case, job, session};
 
 #[tokio::test]
 async fn a_wait_survives_a_restart_and_the_loss_of_history() {
@@ -144,4 +145,38 @@ async fn a_refusal_is_not_retried() {
         let (client, _) = scripted(vec![list("1", "False"), status(code), list("2", "True")]);
         assert!(matches!(wait(&client).await, Err(Error::Denied { .. })));
     }
+}
+
+#[tokio::test]
+async fn a_session_outlasts_a_500_for_each_of_its_requests() {
+    let life = async |failure: fn() -> Fate| {
+        let mut bench = Bench::new().await;
+        let mut last = String::new();
+        bench.client = through(bench.user.client().unwrap(), move |request| {
+            // A failed watch starts afresh, and so would never be sent twice in a row.
+            if request.contains("watch=") || std::mem::take(&mut last) == request {
+                return Fate::Passes;
+            }
+            request.clone_into(&mut last);
+            failure()
+        })
+        .on_change(OnChange::Replace);
+        let web = |session| case("04-deployment-scalars.yaml", session);
+        for (runtime, expected) in [
+            (job(""), Applied::Created),
+            (job("hostname: new"), Applied::Replaced),
+            (web(session("demo")), Applied::Created),
+            (web(session("demo").pre_stop("bye")), Applied::Updated),
+        ] {
+            assert_eq!(bench.apply(&runtime).await.unwrap(), expected);
+        }
+        let running = |pods: &[Value]| pods.iter().any(|pod| pod["spec"]["hostname"] == "new");
+        let pods = bench.objects.wait_for_list("v1", "Pod", "", running);
+        pods.await.unwrap();
+        let (runtime, client) = (job("hostname: new"), &bench.client);
+        runtime.select_target(client, bench.ns()).await.unwrap();
+        let deleted = runtime.delete(client, bench.ns(), IfMissing::Fail);
+        deleted.await.unwrap();
+    };
+    tokio::join!(life(|| Fate::Refused), life(|| Fate::AnswerLost));
 }

@@ -6,5 +6,8 @@ mod apply;
 mod delete;
 mod example;
 mod faults;
+mod network;
+mod queued;
+mod submission;
 mod support;
 mod wait;

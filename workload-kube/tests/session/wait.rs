@@ -1,11 +1,11 @@
 use k8s_openapi::api::core::v1::PodSpec;
 use serde_json::json;
 use tokio::sync::Notify;
-use workload_core::session::{Error, PodRuntime, Runtime, TargetRef};
+use workload_core::session::{Error, GenericRuntime, PodRuntime, Runtime, TargetRef};
 use workload_kube::SessionClient;
 use workload_testkit::{Behavior, Scope, stand_in_crd};
 
-use crate::support::{Bench, PATIENCE, case, job, okdev, yaml};
+use crate::support::{Bench, PATIENCE, case, job, okdev, session, yaml};
 
 #[tokio::test]
 async fn a_wait_may_start_before_the_workload_exists() {
@@ -233,4 +233,25 @@ async fn a_denied_watch_fails_at_once_but_a_job_needs_only_rights_to_pods() {
     workload_testkit::eventually("the grant", || bench.wait(&runtime), |()| true)
         .await
         .unwrap();
+}
+
+#[tokio::test]
+async fn a_partitioned_rollout_is_done_once_its_part_is_updated() {
+    let bench = Bench::new().await;
+    for image in ["old", "new"] {
+        let set = yaml(&format!(
+            "{{apiVersion: apps/v1, kind: StatefulSet, metadata: {{name: db}}, spec: {{replicas: 4, \
+             selector: {{matchLabels: {{app: db}}}}, updateStrategy: {{rollingUpdate: {{partition: 1}}}}, \
+             template: {{metadata: {{labels: {{app: db}}}}, spec: {{containers: [{{name: main, image: {image}}}]}}}}}}}}"
+        ));
+        let runtime = GenericRuntime::from_object(session("demo"), set);
+        let runtime = runtime.infer().unwrap();
+        bench.apply(&runtime).await.unwrap();
+        bench.wait(&runtime).await.unwrap();
+    }
+    let pods = bench.objects.list("v1", "Pod", "").await.unwrap();
+    let images = pods
+        .iter()
+        .map(|pod| &pod["spec"]["containers"][0]["image"]);
+    assert_eq!(Vec::from_iter(images), ["old", "new", "new", "new"]);
 }

@@ -1,7 +1,7 @@
 use serde_json::Value;
 
 use super::digests::{self, DIGEST_ANNOTATION, PODS_ANNOTATION, PodSources};
-use super::ownership;
+use super::{ownership, queued};
 use crate::kinds::{KnownKind, PodPhase, TemplateChange};
 use crate::names::NameRule;
 use crate::object::{Gvk, ObjectRef};
@@ -33,7 +33,7 @@ pub enum OnChange {
     /// Leave it running and return [`Error::Changed`].
     #[default]
     Refuse,
-    /// Delete it, wait until it is gone, and create it again.
+    /// Delete it, wait until it is gone, and create it again. A job that has ended is run anew.
     Replace,
 }
 
@@ -133,13 +133,25 @@ impl Desired {
         &self.object
     }
 
+    /// What to send for [`ApplyStep::ServerSideApply`] over `live`. If Kueue queues that, whether it
+    /// is suspended and what an admission has added to its pod templates stay as they are.
+    pub fn update_of(&self, live: &Value) -> Value {
+        let gvk = &self.reference.gvk;
+        if queued::is_queued(gvk, live) {
+            queued::with_admission(gvk, &self.object, live)
+        } else {
+            self.object.clone()
+        }
+    }
+
     /// Decides what to do, given the live object of the same name if there is one.
     ///
     /// Objects are compared by [`DIGEST_ANNOTATION`], so neither server defaults nor later
     /// annotations count as a change. A Pod, Job or PyTorchJob is never updated, only replaced,
     /// and a finished Pod always is. Other kinds are also applied again if someone has since changed
     /// a field that the manifest sets. Of those, a [known kind](crate::kinds) is replaced for an
-    /// edit that its running pods would not follow.
+    /// edit that its running pods would not follow. With [`OnChange::Replace`], a job that has
+    /// ended is replaced even if its manifest is the same.
     ///
     /// # Errors
     ///
@@ -162,6 +174,10 @@ impl Desired {
             &session,
             entry(&self.object, "labels", &session),
         )?;
+        let outcome = KnownKind::find(&self.reference.gvk).and_then(|kind| kind.outcome(live));
+        if outcome.is_some() && on_change == OnChange::Replace {
+            return Ok(ApplyStep::Delete);
+        }
         if !self.replaced {
             return self.update(live, on_change);
         }
@@ -184,7 +200,9 @@ impl Desired {
     fn update(&self, live: &Value, on_change: OnChange) -> Result<ApplyStep, Error> {
         let digest = |object| entry(object, "annotations", DIGEST_ANNOTATION);
         if digest(live) == digest(&self.object) {
-            return Ok(if ownership::is_intact(&self.object, live) {
+            // The spec of a queued object is its integration's to change.
+            let ignored = queued::is_queued(&self.reference.gvk, live).then_some("spec");
+            return Ok(if ownership::is_intact(&self.object, live, ignored) {
                 ApplyStep::Keep
             } else {
                 ApplyStep::ServerSideApply

@@ -86,7 +86,7 @@ impl PodSources {
 }
 
 /// Whether `live` is `desired`, give or take fields that the server has defaulted.
-pub(super) fn contains(live: &Value, desired: &Value) -> bool {
+pub(in crate::session) fn contains(live: &Value, desired: &Value) -> bool {
     match desired {
         Value::Object(fields) => fields
             .iter()

@@ -3,7 +3,9 @@
 mod desired;
 mod digests;
 mod ownership;
+mod queued;
 
 pub(super) use desired::check_session;
 pub use desired::{Applied, ApplyStep, Desired, OnChange};
 pub use digests::DIGEST_ANNOTATION;
+pub(super) use digests::contains;

@@ -9,8 +9,9 @@ use serde_json::{Map, Value};
 use super::digests::{DIGEST_ANNOTATION, PODS_ANNOTATION, contains};
 use crate::session::prepare::items;
 
-/// Whether the manager that applied the digest of `live` still has every field of `desired`.
-pub(super) fn is_intact(desired: &Value, live: &Value) -> bool {
+/// Whether the manager that applied the digest of `live` still has every field of `desired`,
+/// apart from the top-level one that is `ignored`.
+pub(super) fn is_intact(desired: &Value, live: &Value, ignored: Option<&str>) -> bool {
     let digest = format!("f:{DIGEST_ANNOTATION}");
     let managers = items(&live["metadata"]["managedFields"]).iter();
     let mut applied = managers
@@ -25,7 +26,9 @@ pub(super) fn is_intact(desired: &Value, live: &Value) -> bool {
     let top = ["apiVersion", "kind", "metadata"];
     let ignored_status =
         owned["f:status"].is_null() && desired["status"] == Value::from(Map::new());
-    let untracked = |key: &str| top.contains(&key) || (key == "status" && ignored_status);
+    let untracked = |key: &str| {
+        top.contains(&key) || ignored == Some(key) || (key == "status" && ignored_status)
+    };
     owns_fields(owned, desired, live, &untracked)
         && owns_fields(
             &owned["f:metadata"],

@@ -49,6 +49,12 @@ impl Inject {
         self.attachable = Some(attachable);
         self
     }
+
+    /// Whether the path leads to anything in `object`.
+    pub(in crate::session) fn is_in(&self, object: &Value) -> bool {
+        let paths = self.path.expand(object).unwrap_or_default();
+        paths.iter().any(|path| path.get(object).is_ok())
+    }
 }
 
 /// A pod template that exists in a manifest, with every default settled.

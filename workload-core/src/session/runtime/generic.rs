@@ -114,6 +114,17 @@ impl GenericRuntime {
         Ok(self.prepared(namespace)?.0.object)
     }
 
+    /// The namespace that the manifest names. Every step goes by its `namespace` argument instead.
+    ///
+    /// # Errors
+    ///
+    /// If the manifest cannot be loaded.
+    pub fn manifest_namespace(&self) -> Result<Option<String>, Error> {
+        let object = self.load()?.object;
+        let namespace = object["metadata"]["namespace"].as_str();
+        Ok(namespace.and_then(non_blank).map(str::to_owned))
+    }
+
     fn prepared(&self, namespace: &str) -> Result<(Loaded, Vec<Slot>), Error> {
         let (session, mut loaded) = (&self.session, self.load()?);
         let Loaded {
@@ -157,17 +168,7 @@ impl GenericRuntime {
     }
 
     fn parse(&self, name: &str, bytes: &[u8]) -> Result<Value, Error> {
-        let session = &self.session;
-        let labels = session.checked_labels(self.kind())?;
-        let vars = TemplateVars {
-            workload_name: session.effective_workload_name(),
-            session_name: session.name.clone(),
-            run_id: session.keys.read(&labels, Key::RunId).to_owned(),
-            config_name: session.keys.read(&labels, Key::Name).to_owned(),
-            workload_type: self.kind().to_string(),
-        };
-        let text = vars.render(name, &manifest::decode(name, bytes)?)?;
-        match <[Value; 1]>::try_from(manifest::parse(name, text)?) {
+        match <[Value; 1]>::try_from(parse_rendered(&self.session, self.kind(), name, bytes)?) {
             Ok([object]) => Ok(object),
             Err(all) => Err(Error::ObjectCount {
                 manifest: name.to_owned(),
@@ -213,6 +214,25 @@ impl GenericRuntime {
             completions: (self.kind() != WorkloadType::Generic).then_some(completions),
         })
     }
+}
+
+/// The objects of a manifest, once the session's variables are filled in.
+pub(in crate::session) fn parse_rendered(
+    session: &Session,
+    kind: WorkloadType,
+    name: &str,
+    bytes: &[u8],
+) -> Result<Vec<Value>, Error> {
+    let labels = session.checked_labels(kind)?;
+    let vars = TemplateVars {
+        workload_name: session.effective_workload_name(),
+        session_name: session.name.clone(),
+        run_id: session.keys.read(&labels, Key::RunId).to_owned(),
+        config_name: session.keys.read(&labels, Key::Name).to_owned(),
+        workload_type: kind.to_string(),
+    };
+    let text = vars.render(name, &manifest::decode(name, bytes)?)?;
+    Ok(manifest::parse(name, text)?)
 }
 
 impl RefProvider for GenericRuntime {

@@ -77,7 +77,7 @@ pub struct TargetRef {
     pub role: Option<String>,
 }
 
-pub(super) fn delete_options(
+pub(in crate::session) fn delete_options(
     session: &Session,
     kind: WorkloadType,
     if_missing: IfMissing,

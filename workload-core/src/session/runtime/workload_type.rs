@@ -40,7 +40,7 @@ impl WorkloadType {
         }
     }
 
-    pub(super) fn of(gvk: &Gvk) -> Self {
+    pub(in crate::session) fn of(gvk: &Gvk) -> Self {
         Self::ALL
             .into_iter()
             .find(|kind| kind.gvk().as_ref() == Some(gvk))

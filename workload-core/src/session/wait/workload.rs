@@ -69,11 +69,18 @@ fn pending_rollout(object: &Value) -> Option<String> {
             "the controller has not yet seen generation {generation}"
         ));
     }
-    let updates_only_some = text(object, "/spec/updateStrategy/type") == "OnDelete"
-        || number("/spec/updateStrategy/rollingUpdate/partition") > 0;
+    if text(object, "/spec/updateStrategy/type") == "OnDelete" {
+        return None;
+    }
     let updated = number("/status/updatedReplicas");
     // The spec counts too: a new object reports 0 of 0 before it has made any pod.
     let replicas = number("/status/replicas").max(number("/spec/replicas"));
-    (!updates_only_some && updated != replicas)
-        .then(|| format!("the rollout has updated {updated} of {replicas} pods"))
+    let (wanted, is_done) = match number("/spec/updateStrategy/rollingUpdate/partition") {
+        partition @ 1.. => {
+            let wanted = number("/spec/replicas").saturating_sub(partition);
+            (wanted, updated >= wanted)
+        }
+        _ => (replicas, updated == replicas),
+    };
+    (!is_done).then(|| format!("the rollout has updated {updated} of {wanted} pods"))
 }
