@@ -18,6 +18,7 @@ pages! {
     kube_rs "docs/kube-rs.md",
     manifests "docs/manifests.md",
     mcad "docs/mcad.md",
+    multikueue "docs/multikueue.md",
     operating "docs/operating.md",
     peers "docs/peers.md",
     pod_groups "docs/pod-groups.md",

@@ -42,6 +42,8 @@ pub struct KnownKind {
     /// A field whose change makes the controller start new pods beside those that run.
     pub(super) surges_on: Option<FieldPath>,
     pub(super) priority_class: Option<FieldPath>,
+    /// What the controller is called in `spec.managedBy`, if the kind has that field there.
+    pub(super) controller_name: Option<&'static str>,
     /// A field, and the value with which the controller ends the pods that outlast the job.
     pub(super) clean_up: Option<(FieldPath, &'static str)>,
     /// How many seconds after its end the controller deletes the object.
@@ -126,6 +128,7 @@ impl KnownKind {
             suspend: None,
             surges_on: None,
             priority_class: None,
+            controller_name: None,
             clean_up: None,
             time_to_live: None,
             borrows_pods: |_| false,
@@ -227,6 +230,10 @@ impl KnownKind {
 
     pub(crate) fn reclaimable(&self, object: &Value, pods: &LocatedTemplate) -> i32 {
         (self.reclaimable)(object, pods)
+    }
+
+    pub(crate) fn controller_name(&self) -> Option<&'static str> {
+        self.controller_name
     }
 
     pub(crate) fn template_change(&self) -> TemplateChange {

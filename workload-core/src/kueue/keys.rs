@@ -36,8 +36,13 @@ pub const CLUSTER_QUEUE_NAME: &str = "kueue.x-k8s.io/cluster-queue-name";
 /// Annotation of a started pod: its Workload.
 pub const WORKLOAD: &str = "kueue.x-k8s.io/workload";
 /// What only an admission writes to a template. A copy of a job that has run has stale values.
-pub(super) const OF_ADMISSION: [&str; 4] =
-    [WORKLOAD, POD_SET, LOCAL_QUEUE_NAME, CLUSTER_QUEUE_NAME];
+pub(super) const OF_ADMISSION: [&str; 5] = [
+    WORKLOAD,
+    POD_SET,
+    LOCAL_QUEUE_NAME,
+    CLUSTER_QUEUE_NAME,
+    MULTIKUEUE_WORKER_POD,
+];
 /// The scheduling gate that Kueue removes once it has placed a pod.
 #[doc(hidden)]
 pub const TOPOLOGY_GATE: &str = "kueue.x-k8s.io/topology";
@@ -65,6 +70,13 @@ pub const JOB_COMPLETIONS_EQUAL_PARALLELISM: &str =
 /// Job annotation: set while a stop is under way.
 #[doc(hidden)]
 pub const STOPPING: &str = "kueue.x-k8s.io/stopping";
+
+/// The controller name of a MultiKueue check, and the `spec.managedBy` of a job that it dispatches.
+pub const MULTIKUEUE: &str = "kueue.x-k8s.io/multikueue";
+/// Label of the copies of a job and its Workload in a worker cluster: the manager that made them.
+pub const MULTIKUEUE_ORIGIN: &str = "kueue.x-k8s.io/multikueue-origin";
+/// Label of a pod that was started for such a copy: `true`.
+pub const MULTIKUEUE_WORKER_POD: &str = "kueue.x-k8s.io/multikueue-worker-workload-pod";
 
 /// The types of a Workload's conditions.
 pub mod condition {

@@ -37,6 +37,7 @@ mod framework;
 mod job;
 pub mod keys;
 mod metadata;
+mod multikueue;
 mod naming;
 mod options;
 pub mod pod;

@@ -24,6 +24,7 @@ pub struct Options {
     pub(super) reports_pods_ready: bool,
     pub(super) label_keys_to_copy: Vec<String>,
     pub(super) delete_deactivated_after: Option<Duration>,
+    pub(super) is_on_manager: bool,
     queued_owners: Vec<ApiResource>,
     configuration: Option<Configuration>,
 }
@@ -37,6 +38,7 @@ impl Default for Options {
             reports_pods_ready: true,
             label_keys_to_copy: Vec::new(),
             delete_deactivated_after: None,
+            is_on_manager: false,
             queued_owners: KnownKind::owners(OwnerRole::Queued).cloned().collect(),
             configuration: None,
         }
@@ -145,6 +147,20 @@ impl Options {
         }
     }
 
+    /// For the manager cluster of MultiKueue: a new job whose queue dispatches to worker clusters
+    /// gets `spec.managedBy` set to [`keys::MULTIKUEUE`](super::keys::MULTIKUEUE), if its kind has a
+    /// [controller name](super::GenericJob::controller_name). A worker needs no option.
+    ///
+    /// The defaulting webhook then reads LocalQueues, ClusterQueues and admission checks, and an
+    /// operator's manifests let Kueue read those kinds of job and write their status.
+    #[doc(alias = "managedBy")]
+    pub fn multikueue_manager(self) -> Self {
+        Self {
+            is_on_manager: true,
+            ..self
+        }
+    }
+
     /// Takes one more kind to be queued, by this operator or another. What a queued job creates
     /// runs on that job's quota, and gets no Workload of its own.
     ///
@@ -174,6 +190,8 @@ impl Options {
             kueue_namespace: kueue.map(|kueue| kueue.namespace.clone()),
             kueue_framework: kueue.and_then(|kueue| Some(kueue.framework_for(gvk)?.to_owned())),
             is_external: kueue.is_some_and(|kueue| kueue.is_external(gvk)),
+            can_be_dispatched: false,
+            is_on_manager: self.is_on_manager,
         }
     }
 

@@ -15,4 +15,8 @@ pub struct QueuedKind {
     pub kueue_framework: Option<String>,
     /// Whether the kind is in Kueue's `externalFrameworks`.
     pub is_external: bool,
+    /// Whether MultiKueue can run the jobs in a worker cluster.
+    pub can_be_dispatched: bool,
+    /// Whether they are queued in a MultiKueue manager.
+    pub is_on_manager: bool,
 }

@@ -2,5 +2,6 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod jobs;
+mod multikueue;
 mod pods;
 mod support;

@@ -1,4 +1,5 @@
-//! Runs the pods of a Render. It knows nothing of Kueue; it only obeys `spec.suspend`.
+//! Runs the pods of a Render. It knows nothing of Kueue; it only obeys `spec.suspend` and
+//! `spec.managedBy`.
 
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use workload_core::reconcile::{
     Reconciler, Selector, Verb, Watch, Write, async_trait,
 };
 
-use super::render::{RENDERS, Render, Status};
+use super::render::{CONTROLLER, RENDERS, Render, Status};
 
 const WORKER: &str = "example.com/render-worker";
 const BY_OWNER: Index<Pod> = Index::new("owner", |pod| {
@@ -70,6 +71,9 @@ impl Reconciler for Controller {
         let Some((render, pods)) = seen.as_ref().filter(|(render, _)| !render.is_deleting()) else {
             return Ok(Plan::new());
         };
+        if (render.spec.managed_by.as_ref()).is_some_and(|name| name != CONTROLLER) {
+            return Ok(Plan::new());
+        }
         let mut status = Status::default();
         let mut changes = Plan::new();
         for pod in pods {

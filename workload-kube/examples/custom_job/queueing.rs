@@ -4,7 +4,7 @@ use workload_core::kueue::{
     Completion, GenericJob, JobError, JobKind, JobReconciler, Options, PodSet, PodSetInfo,
 };
 
-use super::render::{RENDERS, Render};
+use super::render::{CONTROLLER, RENDERS, Render};
 
 pub(crate) fn reconciler() -> JobReconciler<JobKind<Render>> {
     JobReconciler::new(JobKind::new(RENDERS), Options::new())
@@ -50,5 +50,9 @@ impl GenericJob for Render {
 
     fn pods_ready(&self) -> bool {
         self.status.running.saturating_add(self.status.succeeded) >= self.spec.workers
+    }
+
+    fn controller_name() -> Option<&'static str> {
+        Some(CONTROLLER)
     }
 }

@@ -8,6 +8,7 @@ use workload_core::object::ApiResource;
 
 pub(crate) const RENDERS: ApiResource =
     ApiResource::from_static("example.com/v1", "Render", "renders");
+pub(crate) const CONTROLLER: &str = "example.com/render";
 
 /// Some workers that each run once.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
@@ -18,6 +19,7 @@ pub(crate) struct Render {
 }
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Spec {
     /// Holds the workers back. Create a Render with it set, and Kueue's admission clears it.
     #[serde(default)]
@@ -28,6 +30,9 @@ pub(crate) struct Spec {
     /// What each of them runs.
     #[schemars(with = "AnyObject")]
     pub(crate) template: PodTemplateSpec,
+    /// The controller that runs it, if not `example.com/render`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) managed_by: Option<String>,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -24,6 +24,9 @@ pub(crate) struct Cli {
     /// Agree with Kueue's Configuration, or its ConfigMap, in this file
     #[arg(long, value_name = "FILE")]
     pub(crate) kueue_config: Option<PathBuf>,
+    /// The part that this cluster plays in MultiKueue
+    #[arg(long, value_name = "ROLE")]
+    pub(crate) multikueue: Option<Role>,
     /// Serve this namespace instead of all
     #[arg(long, value_name = "NS")]
     pub(crate) namespace: Option<String>,
@@ -56,6 +59,14 @@ pub(crate) struct Cli {
     /// Print one part only; they are listed in the order to apply them
     #[arg(long, value_name = "PART", requires = "print_manifests")]
     pub(crate) only: Option<Only>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Role {
+    /// Leave the jobs of dispatching queues to MultiKueue, and let Kueue report on them
+    Manager,
+    /// Also print the account with which a manager runs jobs here
+    Worker,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

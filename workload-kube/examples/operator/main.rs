@@ -18,7 +18,7 @@ use workload_core::kueue::{KueueVersion, Options};
 use workload_core::manifest;
 use workload_kube::operator::{LeaderElection, Operator, served_kueue_version};
 
-use cli::Cli;
+use cli::{Cli, Role};
 use integrations::Selection;
 
 // One thread costs the least, and is enough for thousands of pods.
@@ -54,8 +54,11 @@ fn explain(error: &anyhow::Error) -> String {
 
 async fn run(mut cli: Cli) -> Result<()> {
     let options = cli.kueue_config.as_deref().map(options).transpose()?;
-    let selection =
-        integrations::select(&cli.integrations, &cli.declare, options.unwrap_or_default())?;
+    let mut options = options.unwrap_or_default();
+    if cli.multikueue == Some(Role::Manager) {
+        options = options.multikueue_manager();
+    }
+    let selection = integrations::select(&cli.integrations, &cli.declare, options)?;
     if cli.print_manifests {
         manifests::complete(&mut cli);
         // They are the same for every version of Kueue.

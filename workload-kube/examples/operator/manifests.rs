@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use workload_core::manifest;
 use workload_kube::operator::{Installation, Operator, Part};
 
-use crate::cli::{Cli, Only};
+use crate::cli::{Cli, Only, Role};
 
 const HOME: &str = "workload-system";
 const NAME: &str = "workload-operator";
@@ -29,6 +29,9 @@ pub(crate) fn print(operator: &Operator, cli: &Cli) -> Result<()> {
         Some(image) => in_a_pod(installation.image(image), cli)?,
         None => on_this_machine(installation, cli)?,
     };
+    if cli.multikueue == Some(Role::Worker) {
+        installation = installation.multikueue_worker();
+    }
     if let Some(only) = cli.only {
         let part = match only {
             Only::Rbac => Part::Rbac,
@@ -72,9 +75,11 @@ fn in_a_pod(installation: Installation, cli: &Cli) -> Result<Installation> {
     let names = (cli.integrations.iter()).filter_map(ValueEnum::to_possible_value);
     let names: Vec<_> = names.map(|it| it.get_name().to_owned()).collect();
     let lease = cli.leader_elect.as_ref();
+    let role = cli.multikueue.and_then(|role| role.to_possible_value());
     let flags = [
         ("integrations", (!names.is_empty()).then(|| names.join(","))),
         ("namespace", cli.namespace.clone()),
+        ("multikueue", role.map(|it| it.get_name().to_owned())),
         ("webhook-addr", cli.webhook_addr.map(|at| at.to_string())),
         (
             "cert-dir",

@@ -56,6 +56,12 @@ pub enum OperatorError {
     /// in a Deployment.
     #[error("cannot generate a Deployment: {0}")]
     NotDeployable(&'static str),
+    /// The manifests are to serve MultiKueue, which can dispatch none of the kinds that are queued.
+    #[error(
+        "MultiKueue can dispatch none of the queued kinds; that takes spec.managedBy, and the name \
+         of the kind's controller as `controllerName` or `GenericJob::controller_name`"
+    )]
+    NothingToDispatch,
     /// An address could not be listened on.
     #[error("cannot listen on {address}")]
     #[non_exhaustive]

@@ -126,6 +126,11 @@ fn every_shipped_path_exists_in_the_real_crd() {
             .find(|version| version["name"] == gvk.version())
             .unwrap();
 
+        let spec = &version["schema"]["openAPIV3Schema"]["properties"]["spec"];
+        let kind = JobKind::declared(JobDescription::known(&gvk).unwrap());
+        let has_managed_by = spec["properties"]["managedBy"]["type"] == "string";
+        assert_eq!(kind.controller_name().is_some(), has_managed_by, "{name}");
+
         let everything = json!({
             "suspend": known.suspend_field(),
             "priorityClass": known.priority_class_field(),

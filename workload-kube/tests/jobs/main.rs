@@ -18,6 +18,7 @@ mod examples;
 mod kube_controller;
 mod kueue_v0_19;
 mod lifecycle;
+mod multikueue;
 mod parity;
 mod quota;
 mod support;

@@ -68,12 +68,19 @@ impl Bench {
         plane: &'static ControlPlane,
         add: impl Fn(Operator) -> Operator + Send + Sync + 'static,
     ) -> Self {
+        Self::within(plane, plane.namespace().await.unwrap(), add).await
+    }
+
+    pub(crate) async fn within(
+        plane: &'static ControlPlane,
+        ns: Namespace,
+        add: impl Fn(Operator) -> Operator + Send + Sync + 'static,
+    ) -> Self {
         let _ = tracing_subscriber::fmt()
             .with_ansi(false)
             .with_test_writer()
             .with_env_filter("workload_kube=debug")
             .try_init();
-        let ns = plane.namespace().await.unwrap();
         let name = ns.name().to_owned();
         let operator = plane
             .run_operator(move || add(Operator::new().namespace(&name)))

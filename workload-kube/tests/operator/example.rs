@@ -123,6 +123,22 @@ async fn manifests_need_no_cluster() {
 }
 
 #[tokio::test]
+async fn each_role_in_multikueue_gets_its_grant_and_reaches_the_pod() {
+    for role in ["manager", "worker"] {
+        let flag = format!("--multikueue={role}");
+        let printed = manifests(&["--integrations=appwrapper-queue", &flag, "--image=a"]).await;
+        let roles = printed.iter().filter(|it| it["kind"] == "ClusterRole");
+        let names: Vec<_> = roles.map(|it| &it["metadata"]["name"]).collect();
+        let granted = format!("workload-operator-multikueue-{role}");
+        assert_eq!(names, ["workload-operator", &granted]);
+        let deployment = printed.iter().find(|it| it["kind"] == "Deployment");
+        assert!(deployment.unwrap().to_string().contains(&flag));
+        let refused = offline(&["--integrations=job", &flag, "--print-manifests"]).await;
+        assert_fails(&refused, "spec.managedBy");
+    }
+}
+
+#[tokio::test]
 async fn bad_input_is_named_and_exits_without_a_panic() {
     let dir = tempfile::tempdir().unwrap();
     let file = |name: &str, text: &str| {

@@ -5,7 +5,7 @@ use workload_core::kueue::{GenericJob, JobKind, PodSet};
 
 use super::statuses::{self, Stage};
 use super::stored::Stored;
-use super::{queueing, round_trip};
+use super::{dispatch, queueing, round_trip};
 
 /// The conformance check for one kind of job. See the [module docs](super).
 #[derive(Debug)]
@@ -40,6 +40,9 @@ pub enum Requirement {
     /// with other containers if the job [computes its pods](GenericJob::computes_pods), and one for
     /// each of [`earlier_pod_sets`](JobConformance::earlier_pod_sets).
     Upgrade,
+    /// If its kind has a [controller name](GenericJob::controller_name): the job is queued on a
+    /// simulated manager, and its copy starts on a worker, before and after an eviction.
+    MultiKueue,
 }
 
 /// The first way in which a job falls short. It prints the same through `Debug`, for `unwrap`.
@@ -134,6 +137,8 @@ impl<J: GenericJob> JobConformance<J> {
         round_trip::restore(&waiting, &running).map_err(unmet(Requirement::Restore))?;
         statuses::check(&waiting, &self.statuses).map_err(unmet(Requirement::Status))?;
         queueing::check(&self.kind, &waiting).map_err(unmet(Requirement::Queueing))?;
-        queueing::upgrade(&self.kind, &waiting, &self.earlier).map_err(unmet(Requirement::Upgrade))
+        queueing::upgrade(&self.kind, &waiting, &self.earlier)
+            .map_err(unmet(Requirement::Upgrade))?;
+        dispatch::check(&self.kind, &waiting).map_err(unmet(Requirement::MultiKueue))
     }
 }

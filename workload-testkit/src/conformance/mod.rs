@@ -24,6 +24,7 @@
 
 mod admission_check;
 mod check;
+mod dispatch;
 mod ensure;
 mod queueing;
 mod round_trip;

@@ -11,6 +11,8 @@ use super::stored::Stored;
 use crate::simulation::{Cluster, Kueue, Object, Script, Simulation};
 
 const SCHEDULES: u64 = 20;
+pub(super) const NAMESPACE: &str = "conformance";
+pub(super) const QUEUE: &str = "queue";
 
 pub(super) fn check<J: GenericJob>(
     kind: &JobKind<J>,
@@ -64,13 +66,14 @@ fn outdated(mut set: PodSet) -> PodSet {
     set
 }
 
-fn queued<J: GenericJob>(waiting: &Stored<'_, J>) -> Result<Value, String> {
-    let labels = json!({keys::QUEUE_NAME: "queue", keys::PRIORITY_CLASS: null, keys::PREBUILT_WORKLOAD: null});
-    let metadata = json!({"namespace": "conformance", "labels": labels, "ownerReferences": null});
+pub(super) fn queued<J: GenericJob>(waiting: &Stored<'_, J>) -> Result<Value, String> {
+    let labels =
+        json!({keys::QUEUE_NAME: QUEUE, keys::PRIORITY_CLASS: null, keys::PREBUILT_WORKLOAD: null});
+    let metadata = json!({"namespace": NAMESPACE, "labels": labels, "ownerReferences": null});
     Ok(waiting.patched(&json!({"metadata": metadata}))?.json)
 }
 
-fn runs<J: GenericJob>(kind: &JobKind<J>, object: &Object) -> bool {
+pub(super) fn runs<J: GenericJob>(kind: &JobKind<J>, object: &Object) -> bool {
     object.gvk() == kind.resource().gvk()
         && kind.decode(object).is_ok_and(|job| !job.is_suspended())
 }
@@ -84,10 +87,8 @@ fn simulation<J: GenericJob>(
     kind: &JobKind<J>,
     waiting: &Stored<'_, J>,
 ) -> Result<Simulation, String> {
-    let (reconciled, judged) = (kind.clone(), kind.clone());
-    let mut simulation = Simulation::new()
-        .reconciler(move || JobReconciler::new(reconciled.clone(), Options::new()))
-        .job_invariants(kind.clone())
+    let judged = kind.clone();
+    Ok(reconciling(kind, waiting)?
         .actor(Kueue::new().node_label("conformance.example.com/flavor", "default"))
         .invariant("the job keeps its first Workload", |_, change| {
             let lost = change.ceased(|object| *object.gvk() == Kueue::WORKLOAD);
@@ -95,7 +96,18 @@ fn simulation<J: GenericJob>(
         })
         .finally("the job runs in the end", move |cluster| {
             ensure(runs_in(&judged, cluster), "it does not")
-        })
+        }))
+}
+
+/// The job's reconciler, and the objects that it refers to.
+pub(super) fn reconciling<J: GenericJob>(
+    kind: &JobKind<J>,
+    waiting: &Stored<'_, J>,
+) -> Result<Simulation, String> {
+    let reconciled = kind.clone();
+    let mut simulation = Simulation::new()
+        .reconciler(move || JobReconciler::new(reconciled.clone(), Options::new()))
+        .job_invariants(kind.clone())
         .end_state(|_| Value::Null);
     for class in priority_classes(waiting)? {
         let metadata = json!({"name": class});

@@ -1,11 +1,14 @@
 use std::{net::SocketAddr, path::Path, time::Duration};
 
 use serde_json::{Value, json};
+use workload_core::object::Gvk;
 
 use super::{names::NAMESPACE, release::Release};
 
 /// Kueue reads an empty list as `batch/job`. A kind whose CRD is absent keeps it idle instead.
 const IDLE_FRAMEWORK: &str = "kubeflow.org/paddlejob";
+/// A MultiKueue worker would have to serve that kind. This one has no adapter.
+const IDLE_WITHOUT_ADAPTER: &str = "sparkoperator.k8s.io/sparkapplication";
 
 /// A kind that Kueue itself can queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +63,7 @@ pub struct KueueBuilder {
     pub(super) integrations: Vec<Integration>,
     pub(super) release: Option<Release>,
     pub(super) v1beta1: bool,
+    pub(super) dispatches: bool,
     external_frameworks: Vec<String>,
     overrides: Vec<Value>,
 }
@@ -117,6 +121,18 @@ impl KueueBuilder {
     pub fn configure(mut self, patch: Value) -> Self {
         self.overrides.push(patch);
         self
+    }
+
+    /// Makes it a MultiKueue manager, with the generic adapter for these kinds.
+    pub(super) fn dispatching<'a>(mut self, kinds: impl Iterator<Item = &'a Gvk>) -> Self {
+        let name = |it: &Gvk| format!("{}.{}.{}", it.kind(), it.version(), it.group());
+        let adapters: Value = kinds.map(|kind| json!({"name": name(kind)})).collect();
+        self.dispatches = true;
+        self.configure(json!({
+            "featureGates": {"MultiKueue": true, "SparkApplicationIntegration": true},
+            "integrations": {"frameworks": [IDLE_WITHOUT_ADAPTER]},
+            "multiKueue": {"externalFrameworks": adapters},
+        }))
     }
 
     pub(super) fn configuration(

@@ -13,9 +13,9 @@ use serde_json::json;
 
 use super::{
     builder::KueueBuilder,
-    names::{API_VERSION, NAMESPACE},
+    names::{ACCOUNT, API_VERSION, NAMESPACE},
     release::{Distribution, Release},
-    wiring::Wiring,
+    wiring::{Wiring, own_role},
 };
 use crate::{
     ControlPlane, ControlPlaneBuilder, Error, Namespace, Result, User,
@@ -159,8 +159,13 @@ impl Kueue {
             process: Mutex::new(None),
             release,
             program: manager,
-            user: plane.admin_user("kueue")?,
+            user: if options.dispatches {
+                plane.service_account(NAMESPACE, ACCOUNT)?
+            } else {
+                plane.admin_user("kueue")?
+            },
             wiring: Wiring {
+                dispatches: options.dispatches,
                 crds: manifests.crds,
                 webhooks: Webhooks::new(plane, "kueue", manifests.webhooks)?,
             },
@@ -168,6 +173,9 @@ impl Kueue {
             health_port: Port::reserve()?,
             plane: plane.clone(),
         };
+        if options.dispatches {
+            plane.install_operator(&own_role()).await?;
+        }
         kueue.prepare(options).await?;
         kueue.run(options).await?;
         Ok(kueue)
@@ -216,7 +224,7 @@ impl Kueue {
         self.system()?.apply(&class).await.map(drop)
     }
 
-    fn system(&self) -> Result<Namespace> {
+    pub(super) fn system(&self) -> Result<Namespace> {
         self.plane.in_namespace(NAMESPACE)
     }
 }

@@ -37,6 +37,7 @@
 
 mod builder;
 mod manager;
+mod multikueue;
 mod names;
 mod queue;
 mod release;
@@ -45,6 +46,7 @@ mod wiring;
 
 pub use builder::{Integration, KueueBuilder};
 pub use manager::Kueue;
+pub use multikueue::{MultiKueue, MultiKueueBuilder};
 pub use names::API_VERSION;
 pub use queue::{Flavor, Queue};
 pub use release::Release;

@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::API_VERSION;
+use super::names::{API_VERSION, MULTIKUEUE};
 use crate::{Namespace, Result, objects::items_at};
 
 /// A ResourceFlavor, with the quota that a [`Queue`] has of it.
@@ -91,6 +91,12 @@ impl Queue {
         self.configure(json!({"preemption": {"withinClusterQueue": "LowerPriority"}}))
     }
 
+    /// Sends its jobs to the worker, in the manager of a [`MultiKueue`](super::MultiKueue) pair.
+    pub fn dispatching(self) -> Self {
+        let checks = json!({"admissionChecks": [{"name": MULTIKUEUE}]});
+        self.configure(json!({"admissionChecksStrategy": checks}))
+    }
+
     /// Changes the ClusterQueue's `spec` by a JSON merge patch, for any other setting.
     pub fn configure(mut self, patch: Value) -> Self {
         self.overrides.push(patch);
@@ -144,7 +150,7 @@ impl Queue {
     }
 }
 
-fn object(kind: &str, name: &str, spec: &Value) -> Value {
+pub(super) fn object(kind: &str, name: &str, spec: &Value) -> Value {
     json!({"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec})
 }
 

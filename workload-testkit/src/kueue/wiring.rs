@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{
     builder::Integration,
-    names::{API_VERSION, GROUP, NAMESPACE},
+    names::{ACCOUNT, API_VERSION, GROUP, NAMESPACE},
 };
 use crate::{
     Error, Namespace, Result, eventually,
@@ -17,8 +17,24 @@ const V1BETA1: &str = "v1beta1";
 const SECRET: &str = "kueue-webhook-server-cert";
 /// The manager does not become ready until these have a conversion webhook.
 const CONVERTED: [&str; 4] = ["workloads", "clusterqueues", "localqueues", "cohorts"];
+const CONVERTED_FOR_MULTIKUEUE: &str = "multikueueclusters";
+/// The groups of Kubernetes and Kueue that the manager uses.
+const OWN_GROUPS: [&str; 11] = [
+    "",
+    "admissionregistration.k8s.io",
+    "apiextensions.k8s.io",
+    "apps",
+    "autoscaling.x-k8s.io",
+    "batch",
+    "events.k8s.io",
+    GROUP,
+    "node.k8s.io",
+    "resource.k8s.io",
+    "scheduling.k8s.io",
+];
 
 pub(super) struct Wiring {
+    pub(super) dispatches: bool,
     pub(super) crds: Vec<Value>,
     pub(super) webhooks: Webhooks,
 }
@@ -32,7 +48,8 @@ impl Wiring {
         system.apply(&reference("v1", "Secret", SECRET)).await?;
         for crd in self.crds() {
             let mut crd = crd.clone();
-            if CONVERTED.contains(&text_at(&crd, "/spec/names/plural")?) {
+            let plural = text_at(&crd, "/spec/names/plural")?;
+            if CONVERTED.contains(&plural) || plural == CONVERTED_FOR_MULTIKUEUE {
                 let webhook = json!({
                     "conversionReviewVersions": ["v1"],
                     "clientConfig": {"url": self.webhooks.url("/convert")},
@@ -80,10 +97,11 @@ impl Wiring {
         webhooks_answer(system).await
     }
 
-    /// All but those of the multi-cluster feature, which is off.
+    /// All but those of the multi-cluster feature, unless that is on.
     fn crds(&self) -> impl Iterator<Item = &Value> {
         let is_needed = |crd: &&Value| {
-            text_at(crd, "/metadata/name").is_ok_and(|name| !name.starts_with("multikueue"))
+            self.dispatches
+                || text_at(crd, "/metadata/name").is_ok_and(|name| !name.starts_with("multikueue"))
         };
         self.crds.iter().filter(is_needed)
     }
@@ -94,6 +112,26 @@ impl Wiring {
         }
         Ok(())
     }
+}
+
+/// Stands in for the role that Kueue is installed with, less other projects' kinds: a MultiKueue
+/// manager is to get those from the generated roles alone.
+pub(super) fn own_role() -> [Value; 2] {
+    let (rbac, metadata) = ("rbac.authorization.k8s.io", json!({"name": ACCOUNT}));
+    let api_version = format!("{rbac}/v1");
+    let rules = json!([{"apiGroups": OWN_GROUPS, "resources": ["*"], "verbs": ["*"]}]);
+    let role = json!({"apiGroup": rbac, "kind": "ClusterRole", "name": ACCOUNT});
+    let subjects = json!([{"kind": "ServiceAccount", "namespace": NAMESPACE, "name": ACCOUNT}]);
+    [
+        json!({"apiVersion": api_version, "kind": "ClusterRole", "metadata": metadata, "rules": rules}),
+        json!({
+            "apiVersion": api_version,
+            "kind": "ClusterRoleBinding",
+            "metadata": metadata,
+            "roleRef": role,
+            "subjects": subjects,
+        }),
+    ]
 }
 
 fn withdraw_v1beta1(crd: &mut Value) {

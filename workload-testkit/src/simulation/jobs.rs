@@ -1,6 +1,6 @@
 //! What must hold for any job that Kueue queues.
 
-use workload_core::kueue::{GenericJob, JobKind};
+use workload_core::kueue::{GenericJob, JobKind, keys};
 use workload_core::object::Gvk;
 
 use super::actors::holds_quota;
@@ -14,7 +14,8 @@ impl Simulation {
     ///   admitted;
     /// - **no quota is released under running pods**: an unfinished job's Workload gives up its
     ///   quota only while the job is suspended and inactive, and owns no pod that has neither ended
-    ///   nor been deleted. A Workload that somebody deletes is exempt.
+    ///   nor been deleted. A Workload that somebody deletes is exempt, and so is the status of a
+    ///   job that is left to MultiKueue.
     pub fn job_invariants<J: GenericJob>(self, kind: JobKind<J>) -> Self {
         let other = kind.clone();
         self.invariant("no job starts without admission", move |cluster, change| {
@@ -61,11 +62,12 @@ fn releases_when_stopped<J: GenericJob>(
     for owner in owners(cluster, workload, kind.resource().gvk()) {
         let job = kind.decode(owner).map_err(|error| error.to_string())?;
         let runs = |pod: &Object| !pod.is_deleting() && !pod.has_ended();
+        let is_active = job.is_active() && owner["spec"]["managedBy"] != keys::MULTIKUEUE;
         let problem = if job.finished().is_some() || owner.is_deleting() {
             continue;
         } else if !job.is_suspended() {
             "is not suspended"
-        } else if job.is_active() || cluster.owned_by(owner, &POD).iter().any(runs) {
+        } else if is_active || cluster.owned_by(owner, &POD).iter().any(runs) {
             "still has pods"
         } else {
             continue;

@@ -59,6 +59,7 @@ mod failure;
 mod faults;
 mod jobs;
 mod kinds;
+mod multikueue;
 mod object;
 mod oracle;
 mod server;
@@ -66,7 +67,7 @@ mod setup;
 mod trace;
 
 pub use actors::{
-    Actor, ActorError, JobController, Kubelet, Kueue, PodFate, RandomUsers, Script,
+    Actor, ActorError, JobController, Kubelet, Kueue, MultiKueue, PodFate, RandomUsers, Script,
     StatefulSetController,
 };
 pub use cluster::Cluster;

@@ -28,6 +28,8 @@ enum Flaw {
     InactiveWhenSuspended,
     FailureIsSuccess,
     WritesStatus,
+    SkipsWhenManaged,
+    SizedByManager,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -45,6 +47,14 @@ struct Spec {
     #[serde(default)]
     suspend: bool,
     roles: BTreeMap<String, Value>,
+    #[serde(rename = "managedBy")]
+    managed_by: Option<String>,
+}
+
+impl Team {
+    fn is_managed(&self) -> bool {
+        self.spec.managed_by.is_some()
+    }
 }
 
 impl GenericJob for Team {
@@ -70,9 +80,10 @@ impl GenericJob for Team {
             Flaw::BadName => role.to_uppercase(),
             _ => role.clone(),
         };
+        let count = 1 + i32::from(self.spec.flaw == Flaw::SizedByManager && self.is_managed());
         let sets = roles
             .into_iter()
-            .map(|role| PodSet::new(name(role), 1, &self.spec.roles[role]));
+            .map(|role| PodSet::new(name(role), count, &self.spec.roles[role]));
         sets.collect()
     }
 
@@ -134,6 +145,14 @@ impl GenericJob for Team {
 
     fn pods_ready(&self) -> bool {
         self.status["pods"] == 2
+    }
+
+    fn skip(&self) -> bool {
+        self.spec.flaw == Flaw::SkipsWhenManaged && self.is_managed()
+    }
+
+    fn controller_name() -> Option<&'static str> {
+        Some("example.com/team")
     }
 
     fn validate(&self, old: Option<&Self>) -> Vec<FieldError> {
@@ -206,7 +225,7 @@ fn a_sample_that_does_not_decode_is_refused() {
 
 #[test]
 fn each_flaw_fails_its_own_requirement() {
-    use Requirement::{Queueing, Restore, Run, StablePodSets, Status, Suspend};
+    use Requirement::{MultiKueue, Queueing, Restore, Run, StablePodSets, Status, Suspend};
     for (flaw, requirement, problem) in [
         (Flaw::SuspendsInMemory, Suspend, "stored and read back"),
         (Flaw::HashOrder, StablePodSets, r#"["worker", "leader"]"#),
@@ -226,6 +245,8 @@ fn each_flaw_fails_its_own_requirement() {
             "finished gives Some(Succeeded",
         ),
         (Flaw::WritesStatus, Queueing, "may not patch the status"),
+        (Flaw::SkipsWhenManaged, MultiKueue, "to start on the worker"),
+        (Flaw::SizedByManager, MultiKueue, "on spec.managedBy"),
     ] {
         let failure = check(flaw).unwrap_err();
         assert_eq!(failure.requirement, requirement, "{flaw:?}: {failure}");

@@ -124,6 +124,10 @@ impl GenericJob for AppWrapper {
         self.is_active().then(|| after(deleted.0, LONGEST_DELETION))
     }
 
+    fn controller_name() -> Option<&'static str> {
+        Some(keys::CONTROLLER_NAME)
+    }
+
     fn validate(&self, old: Option<&Self>) -> Vec<FieldError> {
         old.map_or_else(|| refusals(self), |_| Vec::new())
     }

@@ -19,6 +19,7 @@ pub(in crate::kinds) fn job_set() -> KnownKind {
         template_change: TemplateChange::IgnoredByChildren,
         pod_owners: vec![JOB_GVK],
         suspend: Some(path("spec.suspend")),
+        controller_name: Some("jobset.sigs.k8s.io/jobset-controller"),
         time_to_live: Some(path("spec.ttlSecondsAfterFinished")),
         active: is_active,
         suspended_since: |object| holds_since(object, "Suspended"),

@@ -9,12 +9,14 @@ use crate::kinds::pods::ExpectedPods;
 use crate::object::Gvk;
 
 const V1: &str = "ray.io/v1";
+const CONTROLLER: &str = "ray.io/kuberay-operator";
 const CLUSTER_GVK: Gvk = Gvk::from_static(V1, "RayCluster");
 
 pub(in crate::kinds) fn cluster() -> KnownKind {
     KnownKind {
         owner_role: OwnerRole::Queued,
         wrapped_by_default: true,
+        controller_name: Some(CONTROLLER),
         ..any_cluster(V1)
     }
 }
@@ -42,6 +44,7 @@ pub(in crate::kinds) fn job() -> KnownKind {
     KnownKind {
         owner_role: OwnerRole::Queued,
         wrapped_by_default: true,
+        controller_name: Some(CONTROLLER),
         layouts: layouts("spec.rayClusterSpec"),
         complete_pods: |job, pods| {
             add_containers(job, &job["spec"]["rayClusterSpec"], pods);
@@ -81,6 +84,7 @@ pub(in crate::kinds) fn service() -> KnownKind {
     KnownKind {
         owner_role: OwnerRole::Queued,
         wrapped_by_default: true,
+        controller_name: Some(CONTROLLER),
         layouts: layouts("spec.rayClusterConfig"),
         complete_pods: |service, pods| {
             add_containers(service, &service["spec"]["rayClusterConfig"], pods);

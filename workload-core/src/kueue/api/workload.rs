@@ -94,6 +94,17 @@ impl Workload {
         self.status.conditions.holding(condition::EVICTED)
     }
 
+    /// The cluster that MultiKueue has admitted it in. An eviction clears that.
+    pub(in crate::kueue) fn worker_cluster(&self) -> Option<&str> {
+        let name = self.status.other.get("clusterName")?.as_str();
+        name.filter(|name| !name.is_empty())
+    }
+
+    /// Whether a MultiKueue manager has put it here. Its spec and its life are then the manager's.
+    pub(in crate::kueue) fn is_copy(&self) -> bool {
+        self.metadata.label(keys::MULTIKUEUE_ORIGIN).is_some()
+    }
+
     /// A finished Workload keeps its `QuotaReserved` condition, but is charged nothing.
     pub(in crate::kueue) fn holds_quota(&self) -> bool {
         self.is_reserved() && !self.is_finished()

@@ -183,6 +183,9 @@ impl Catalog {
                     admission.cluster_queue.clone(),
                 );
             }
+            if workload.is_copy() {
+                (info.labels).insert(keys::MULTIKUEUE_WORKER_POD.into(), "true".into());
+            }
             add_check_updates(&mut info, workload).map_err(GrantError::Unfit)?;
             Ok(info)
         };

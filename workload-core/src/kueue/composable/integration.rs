@@ -16,6 +16,11 @@ pub trait Integration: Send + Sync + 'static {
     /// The kind of the job's objects. It names the reconciler and its field manager.
     fn resource(&self) -> &ApiResource;
 
+    /// Whether MultiKueue can run its jobs in a worker cluster.
+    fn can_be_dispatched(&self) -> bool {
+        false
+    }
+
     /// Adds the watches and permissions for the job's own objects, and maps Workload events to keys.
     fn declare(
         &self,

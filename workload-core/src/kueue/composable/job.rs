@@ -141,6 +141,17 @@ pub trait ComposableJob: Clone + Send + Sync {
         true
     }
 
+    /// Whether its controller leaves it to MultiKueue. Its status is then a worker cluster's, and
+    /// the pods in that do not make it [active](Self::is_active).
+    #[doc(hidden)]
+    fn is_remote(&self) -> bool {
+        false
+    }
+
+    /// Has those pods count after all, for this pass.
+    #[doc(hidden)]
+    fn heed_worker(&mut self) {}
+
     /// Whether all of its pods are ready or have succeeded.
     fn pods_ready(&self) -> bool;
 

@@ -84,12 +84,14 @@ fn owner_gvk(gvk: &Gvk) -> String {
 }
 
 /// Lets go of a Workload whose job is gone. One that had a job of its own is finished first, since
-/// the garbage collector never takes an orphan.
+/// the garbage collector never takes an orphan. A manager's copy is left to the collector, since
+/// finishing it would end the job in every cluster.
 pub(in crate::kueue) fn abandon(
     workload: &Observed<Workload>,
     now: Timestamp,
 ) -> impl Iterator<Item = Write> + use<> {
-    let had_job = workload.metadata.controller().is_some() || workload.is_orphan();
+    let is_controlled = workload.metadata.controller().is_some();
+    let had_job = (is_controlled && !workload.is_copy()) || workload.is_orphan();
     let finish = (had_job && !workload.is_finished() && !workload.is_deleting()).then(|| {
         let status = match workload.eviction().filter(|_| workload.is_reserved()) {
             Some(eviction) => without_quota(workload, eviction, Requeue::Never, now),
@@ -114,7 +116,7 @@ pub(in crate::kueue) fn resubmit(
     job: &ObjectMeta,
 ) -> Option<Write> {
     let mut patch = serde_json::Map::new();
-    let changes = spec.and_then(|spec| merge_patch(&json!(workload.spec), &json!(spec)));
+    let changes = spec.and_then(|spec| spec_patch(workload, spec));
     patch.extend(changes.map(|changes| ("spec".to_owned(), changes)));
     let gates = admission_gates(job);
     if gates != admission_gates(&workload.metadata) && !adds_gates(&workload.metadata, job) {
@@ -128,8 +130,13 @@ pub(in crate::kueue) fn change_spec(
     workload: &Observed<Workload>,
     spec: &WorkloadSpec,
 ) -> Option<Write> {
-    let patch = merge_patch(&json!(workload.spec), &json!(spec))?;
+    let patch = spec_patch(workload, spec)?;
     Some(Write::patch(workload.pinned(), json!({"spec": patch})))
+}
+
+/// A manager deletes a copy whose spec differs from its own.
+fn spec_patch(workload: &Workload, spec: &WorkloadSpec) -> Option<Value> {
+    merge_patch(&json!(workload.spec), &json!(spec)).filter(|_| !workload.is_copy())
 }
 
 pub(in crate::kueue) fn finish(

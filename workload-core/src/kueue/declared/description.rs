@@ -59,6 +59,7 @@ const SHIPPED: [&str; 6] = [
 /// | `succeeded`, `failed` | Tests, tried in this order. A kind with neither never finishes. |
 /// | `message` | The path of the text that says how it ended. By default, the condition's message. |
 /// | `priorityClass` | The path of a PriorityClass name that overrides the templates'. |
+/// | `controllerName` | What the kind's controller is called in `spec.managedBy`. It lets [MultiKueue](crate::kueue::GenericJob::controller_name) run the kind in other clusters. |
 /// | `skip` | A test: leave this object alone. |
 /// | `refuse` | A list of `{when, message}`: tests that the validating webhook refuses a job for. |
 /// | `helperPods` | A list of `{name, when, template, default, imageFrom}`: single pods that the controller runs `when` a test holds, from a `default` template if the job has none at `template`. |
@@ -100,6 +101,7 @@ impl JobDescription {
             for (key, value) in [
                 ("suspend", json!(table.switch())),
                 ("priorityClass", json!(table.priority_class_field())),
+                ("controllerName", json!(table.controller_name())),
             ] {
                 if !value.is_null() {
                     keys.entry(key).or_insert(value);

@@ -28,6 +28,7 @@ pub(super) struct Fields {
     pub(super) failed: Option<Predicate>,
     pub(super) message: Option<FieldPath>,
     pub(super) priority_class: Option<FieldPath>,
+    pub(super) controller_name: Option<String>,
     pub(super) skip: Option<Predicate>,
     #[serde(default)]
     pub(super) refuse: Vec<Refusal>,

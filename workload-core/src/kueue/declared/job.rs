@@ -40,6 +40,7 @@ impl JobKind<DeclaredJob> {
             fields,
             expected,
         } = description;
+        let controller_name = fields.controller_name.clone();
         Self::with_decoder(resource, move |object| {
             fields.suspend.check(object)?;
             if let Some(assembly) = fields.assembly() {
@@ -51,6 +52,7 @@ impl JobKind<DeclaredJob> {
             })
         })
         .expecting(expected)
+        .run_by(controller_name)
     }
 }
 

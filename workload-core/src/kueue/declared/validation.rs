@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::fields::Fields;
 use crate::kinds::{MinCount, Switch, TemplateLayout};
-use crate::kueue::PodSet;
+use crate::kueue::{PodSet, keys};
 use crate::names::NameRule;
 use crate::path::{FieldPath, Step};
 
@@ -39,6 +39,12 @@ impl Fields {
         check_switch(&self.suspend)?;
         check_single("message", self.message.as_ref())?;
         check_single("priorityClass", self.priority_class.as_ref())?;
+        require(
+            (self.controller_name.as_ref())
+                .is_none_or(|name| name.contains('/') && name != keys::MULTIKUEUE),
+            "controllerName",
+            "write what the kind's own controller is called in spec.managedBy, such as example.com/render",
+        )?;
         for (index, layout) in self.pod_sets.iter().enumerate() {
             let at = format!("podSets[{index}]");
             check_layout(&at, layout)?;

@@ -34,6 +34,9 @@ impl<J: ComposableJob> Pass<'_, J> {
         if let Some(eviction) = workload.eviction() {
             return self.evict(workload, eviction);
         }
+        if let Some(held) = self.hold_if_misplaced(workload) {
+            return held;
+        }
         let not_admitted = || {
             self.stop(
                 Some(workload),
@@ -97,7 +100,7 @@ impl<J: ComposableJob> Pass<'_, J> {
             .context
             .options
             .delete_deactivated_after
-            .filter(|_| by_kueue);
+            .filter(|_| by_kueue && !workload.is_copy());
         Ok(
             match delay.and_then(|delay| eviction.since()?.checked_add(delay).ok()) {
                 Some(expiry) if now < expiry => plan.waking_at(expiry),

@@ -1,6 +1,7 @@
 //! The reconciler that every integration shares.
 
 mod deletion;
+mod dispatch;
 mod lifecycle;
 mod matching;
 mod pass;

@@ -1,8 +1,14 @@
 //! What the steps of one decision share.
 
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+
+use crate::kinds::grace_seconds;
 use crate::kueue::composable::{ComposableJob, JobContext, SeenWorkload, Stop, writes};
-use crate::kueue::{JobError, StopReason, Workload};
+use crate::kueue::{JobError, PodSet, StopReason, Workload};
 use crate::reconcile::{Event, Observed, Pinned, Plan, ReconcileError};
+
+/// What a job's controller gets on top of its pods' grace period, to report that the pods are gone.
+const REPORTING_DELAY: i64 = 15;
 
 pub(super) type Decision = Result<Plan, ReconcileError>;
 
@@ -21,6 +27,13 @@ pub(super) fn first(plan: Plan, rest: Decision) -> Decision {
             .into_iter()
             .fold(error, ReconcileError::waking_at)),
     }
+}
+
+/// When a job that was told to stop at `since` should have reported that these pods are gone.
+pub(super) fn stopping_deadline(since: Timestamp, sets: &[PodSet]) -> Option<Timestamp> {
+    let graces = sets.iter().map(|set| grace_seconds(&set.template));
+    let patience = graces.max().unwrap_or(0).saturating_add(REPORTING_DELAY);
+    since.checked_add(SignedDuration::from_secs(patience)).ok()
 }
 
 /// A fault in the job itself, which its user has to fix.

@@ -153,7 +153,8 @@ impl<I: Integration> Reconciler for JobReconciler<I> {
         if self.scope.options.delete_deactivated_after.is_some() {
             declaration = declaration.permit(Permission::new(jobs, [Verb::Delete]));
         }
-        let (kind, own) = (self.scope.options.queued_kind(jobs), self.workloads.clone());
+        let (mut kind, own) = (self.scope.options.queued_kind(jobs), self.workloads.clone());
+        kind.can_be_dispatched = self.integration.can_be_dispatched();
         let declaration = declaration.queueing(kind, move |cache| own.count_waiting(cache));
         let declaration = self
             .catalog

@@ -1,20 +1,16 @@
 //! What has been observed of one job, and the decision that follows from it.
 
-use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
-use super::pass::{Decision, Pass, first, refusal};
-use super::{deletion, matching};
-use crate::kinds::grace_seconds;
+use super::pass::{Decision, Pass, first, refusal, stopping_deadline};
+use super::{deletion, dispatch, matching};
 use crate::kueue::composable::catalog::Catalog;
 use crate::kueue::composable::{ComposableJob, JobContext, Loaded, SeenWorkload, writes};
 use crate::kueue::scope::AncestryError;
 use crate::kueue::{Options, keys};
 use crate::object::MetaExt;
 use crate::reconcile::{ApiErrorKind, Event, FailedWrite, Plan, ReconcileError, Verb, Write};
-
-/// What a job's controller gets on top of its pods' grace period, to report that the pods are gone.
-const REPORTING_DELAY: i64 = 15;
 
 /// What a [`JobReconciler`](super::JobReconciler) has observed about one job.
 #[derive(Debug)]
@@ -93,6 +89,8 @@ impl<J: ComposableJob> JobSnapshot<J> {
         {
             return Ok(deletion::vacant(workload, sweep, now));
         }
+        let awaited = dispatch::await_worker(&mut job, workloads, now);
+        let sweep = awaited.into_iter().fold(sweep, Plan::waking_at);
         let terminating = job.terminating_until().filter(|end| now < *end);
         let sweep = terminating.into_iter().fold(sweep, Plan::waking_at);
         // The sweep comes last, when a replacement owns the Workload in place of the pod that goes.
@@ -183,9 +181,7 @@ impl<J: ComposableJob> Pass<'_, J> {
         let created = self.job.metadata().creation_timestamp.as_ref();
         let since = evictions.chain(created.map(|time| time.0)).max();
         let sets = self.job.pod_sets().map_err(|error| self.refusal(error))?;
-        let graces = sets.iter().map(|set| grace_seconds(&set.template));
-        let patience = graces.max().unwrap_or(0).saturating_add(REPORTING_DELAY);
-        match since.and_then(|since| since.checked_add(SignedDuration::from_secs(patience)).ok()) {
+        match since.and_then(|since| stopping_deadline(since, &sets)) {
             Some(deadline) if self.context.now() < deadline => Ok(plan.waking_at(deadline)),
             Some(_) => Err(ReconcileError::permanent(
                 "the job is suspended and not admitted, but its status still shows running pods; \

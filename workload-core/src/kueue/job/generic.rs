@@ -166,6 +166,14 @@ pub trait GenericJob: Clone + Serialize + Send + Sync + 'static {
         None
     }
 
+    /// What your controller is called in `spec.managedBy`, such as `example.com/render`. Naming it
+    /// lets MultiKueue run the kind in other clusters, and promises that the CRD has that field and
+    /// that the controller touches no job in which it holds another name.
+    #[doc(alias("ManagedBy", "JobWithManagedBy"))]
+    fn controller_name() -> Option<&'static str> {
+        None
+    }
+
     /// Whether it gets a Workload of its own even when a queued job owns it.
     fn is_top_level(&self) -> bool {
         false

@@ -55,9 +55,10 @@ impl<J: GenericJob> JobKind<J> {
             Ok((lean_metadata(&json["metadata"])?, json))
         })?;
         let names_queue = stored.0.label(keys::QUEUE_NAME).is_some();
+        let is_remote = self.is_remote(&stored.1);
         let job = self
             .decode(&stored.1)
-            .map(|job| SingleJob::new(stored, job));
+            .map(|job| SingleJob::new(stored, job, is_remote));
         Ok(match job {
             job if object.is_deleting() => Loaded::Gone {
                 job: job.ok().filter(|job| !job.is_skipped()),
@@ -108,6 +109,10 @@ impl<J: GenericJob> Integration for JobKind<J> {
 
     fn resource(&self) -> &ApiResource {
         self.jobs.resource()
+    }
+
+    fn can_be_dispatched(&self) -> bool {
+        self.controller_name().is_some()
     }
 
     fn declare(

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::GenericJob;
 use super::cached::CachedJob;
 use crate::kueue::JobError;
+use crate::kueue::multikueue::managed_by;
 use crate::object::ApiResource;
 use crate::path::ExpectedField;
 use crate::reconcile::Watch;
@@ -19,6 +20,7 @@ pub struct JobKind<J> {
     pub(super) expected_fields: Vec<ExpectedField>,
     /// The CRD of such a kind is another project's, and may come later.
     pub(super) is_declared: bool,
+    controller_name: Option<String>,
 }
 
 type Decoder<J> = dyn Fn(&Value) -> Result<J, JobError> + Send + Sync;
@@ -51,6 +53,7 @@ impl<J: GenericJob> JobKind<J> {
             writes_status: false,
             expected_fields: Vec::new(),
             is_declared: false,
+            controller_name: J::controller_name().map(str::to_owned),
         }
     }
 
@@ -58,6 +61,13 @@ impl<J: GenericJob> JobKind<J> {
         Self {
             expected_fields,
             is_declared: true,
+            ..self
+        }
+    }
+
+    pub(in crate::kueue) fn run_by(self, controller_name: Option<String>) -> Self {
+        Self {
+            controller_name,
             ..self
         }
     }
@@ -74,6 +84,16 @@ impl<J: GenericJob> JobKind<J> {
     /// The kind and its plural.
     pub fn resource(&self) -> &ApiResource {
         self.jobs.resource()
+    }
+
+    /// The [name of its controller](GenericJob::controller_name), if MultiKueue can dispatch it.
+    pub fn controller_name(&self) -> Option<&str> {
+        self.controller_name.as_deref()
+    }
+
+    /// Whether its controller leaves this job to MultiKueue.
+    pub(in crate::kueue) fn is_remote(&self, job: &Value) -> bool {
+        self.controller_name.is_some() && managed_by::is_multikueue(job)
     }
 
     /// Reads one job.
@@ -94,6 +114,7 @@ impl<J> Clone for JobKind<J> {
             writes_status: self.writes_status,
             expected_fields: self.expected_fields.clone(),
             is_declared: self.is_declared,
+            controller_name: self.controller_name.clone(),
         }
     }
 }

@@ -18,12 +18,20 @@ pub struct SingleJob<J> {
     /// Its metadata, and the whole of it.
     stored: Arc<Observed<(ObjectMeta, Value)>>,
     job: J,
+    is_remote: bool,
+    /// Whether the pods that its status shows are taken to exist.
+    has_current_status: bool,
 }
 
 impl<J: GenericJob> SingleJob<J> {
-    pub(super) fn new(stored: Observed<(ObjectMeta, Value)>, job: J) -> Self {
+    pub(super) fn new(stored: Observed<(ObjectMeta, Value)>, job: J, is_remote: bool) -> Self {
         let stored = Arc::new(stored);
-        Self { stored, job }
+        Self {
+            stored,
+            job,
+            is_remote,
+            has_current_status: !is_remote,
+        }
     }
 
     pub(super) fn is_skipped(&self) -> bool {
@@ -123,17 +131,28 @@ impl<J: GenericJob> ComposableJob for SingleJob<J> {
 
     /// A job that has yet to be suspended may have pods that its status does not show.
     fn is_active(&self, now: Timestamp) -> bool {
-        self.job.is_active()
+        (self.has_current_status && self.job.is_active())
             || !self.is_suspended()
             || self.terminating_until().is_some_and(|end| now < end)
     }
 
     fn terminating_until(&self) -> Option<Timestamp> {
-        self.job.terminating_until()
+        (self.job.terminating_until()).filter(|_| self.has_current_status)
     }
 
     fn runs_while_suspended(&self) -> bool {
-        self.is_suspended() && self.job.is_active() && self.job.finished().is_none()
+        !self.is_remote
+            && self.is_suspended()
+            && self.job.is_active()
+            && self.job.finished().is_none()
+    }
+
+    fn is_remote(&self) -> bool {
+        self.is_remote
+    }
+
+    fn heed_worker(&mut self) {
+        self.has_current_status = true;
     }
 
     fn is_equivalent(&self, workload: &Workload, context: &JobContext<'_>) -> bool {
@@ -211,6 +230,10 @@ impl<J: GenericJob> ComposableJob for SingleJob<J> {
     }
 
     fn reclaimable_pods(&self) -> Vec<ReclaimablePods> {
+        // The next worker would start from nothing, and Kueue lets no reclaimed quota be taken back.
+        if self.is_remote {
+            return Vec::new();
+        }
         self.job.reclaimable_pods()
     }
 

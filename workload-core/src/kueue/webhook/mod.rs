@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use self::labels::{DefaultQueues, Side};
 use super::metadata::queue_name;
+use super::multikueue::{Dispatching, managed_by};
 use super::podset::topology;
 use super::podset::validation::check_pod_sets;
 use super::scope::Scope;
@@ -26,11 +27,14 @@ pub struct JobWebhook<J> {
     kind: JobKind<J>,
     scope: Scope,
     default_queues: DefaultQueues,
+    /// Only on a MultiKueue manager, for a kind that can be dispatched.
+    dispatching: Option<Dispatching>,
 }
 
 impl<J: GenericJob> JobWebhook<J> {
     /// Suspends a new job that is to be queued. If it names no queue and its namespace has a
-    /// LocalQueue called `default`, it is put in that one.
+    /// LocalQueue called `default`, it is put in that one. On a
+    /// [MultiKueue manager](Options::multikueue_manager) it also sets `spec.managedBy`.
     pub fn defaulting(kind: JobKind<J>, options: Options) -> Self {
         Self::new(Phase::Mutating, kind, options)
     }
@@ -43,8 +47,10 @@ impl<J: GenericJob> JobWebhook<J> {
 
     fn new(phase: Phase, kind: JobKind<J>, options: Options) -> Self {
         let default_queues = DefaultQueues::new(options.version);
+        let dispatches = options.is_on_manager && kind.controller_name().is_some();
         Self {
             phase,
+            dispatching: dispatches.then(|| Dispatching::new(options.version)),
             scope: Scope::new(options, kind.resource()),
             kind,
             default_queues,
@@ -97,9 +103,25 @@ impl<J: GenericJob> JobWebhook<J> {
         if !joins_default_queue && !options.wants_queueing(&metadata) {
             return Ok(Response::allowed());
         }
+        let queue = if joins_default_queue {
+            labels::DEFAULT_QUEUE
+        } else {
+            queue_name(&metadata)
+        };
+        let replaced = match &self.dispatching {
+            Some(queues) if queues.includes(namespace, queue, cluster).await? => {
+                self.kind.controller_name()
+            }
+            _ => None,
+        };
         let before = view.object()?;
         Ok(match self.held_back(&before, joins_default_queue) {
-            Ok(after) => Response::mutated(&before, &after),
+            Ok(mut after) => {
+                if let Some(controller) = replaced {
+                    managed_by::hand_over(&mut after, controller);
+                }
+                Response::mutated(&before, &after)
+            }
             Err(error) => Response::validated([FieldError::internal("", error)]),
         })
     }
@@ -142,14 +164,15 @@ impl<J: GenericJob> JobWebhook<J> {
         if let Err(error) = fits {
             return Ok(Response::validated([error]));
         }
-        let job = match self.kind.decode(&view.object()?) {
-            Ok(job) => job,
+        let decode = |job: Value| Ok((self.kind.decode(&job)?, self.kind.is_remote(&job)));
+        let (job, is_remote) = match decode(view.object()?) {
+            Ok(decoded) => decoded,
             Err(error) => return Ok(denied(&error)),
         };
         // One that did not decode before may be corrected in any way.
-        let old_job = view
-            .old_object()?
-            .and_then(|old| self.kind.decode(&old).ok());
+        let (old_job, was_remote) = view.old_object()?.and_then(|old| decode(old).ok()).unzip();
+        let moved = old_job.as_ref().zip(was_remote);
+        errors.extend(moved.and_then(|old| managed_by::validate_update(old, (&job, is_remote))));
         if let Some(old_metadata) = &old_metadata {
             let old = Side {
                 metadata: old_metadata,
@@ -212,9 +235,11 @@ impl<J: GenericJob> Webhook for JobWebhook<J> {
         let declaration = self
             .default_queues
             .declare(Declaration::new(self.route().path));
-        match self.phase {
-            Phase::Mutating => self.scope.declare(declaration),
-            Phase::Validating => self.scope.declare_namespaces(declaration),
+        match (self.phase, &self.dispatching) {
+            (Phase::Mutating, None) => self.scope.declare(declaration),
+            (Phase::Mutating, Some(queues)) => (queues.declare(self.scope.declare(declaration)))
+                .expect_fields(self.kind.resource(), vec![managed_by::expected()]),
+            (Phase::Validating, _) => self.scope.declare_namespaces(declaration),
         }
     }
 

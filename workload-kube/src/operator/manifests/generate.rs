@@ -1,6 +1,6 @@
 use serde_json::Value;
 
-use super::{Installation, Part, certificate, roles, webhooks, workload};
+use super::{Installation, Part, certificate, multikueue, roles, webhooks, workload};
 use crate::operator::{Operator, OperatorError};
 
 impl Operator {
@@ -14,7 +14,8 @@ impl Operator {
     ///
     /// # Errors
     ///
-    /// If a name or namespace is malformed, or there is an image and the operator could not run in it.
+    /// If a name or namespace is malformed, there is an image and the operator could not run in it, or
+    /// MultiKueue is asked for and can dispatch none of the operator's kinds.
     pub fn manifests(&self, installation: &Installation) -> Result<Vec<Value>, OperatorError> {
         self.check_settings()?;
         installation.check()?;
@@ -26,6 +27,7 @@ impl Operator {
         let mut objects = Vec::new();
         if wants(Part::Rbac) {
             objects.extend(roles::objects(self, installation));
+            objects.extend(multikueue::objects(self, installation)?);
         }
         if wants(Part::Certificate) && self.webhook_address().is_some() {
             objects.extend(certificate::objects(installation));

@@ -18,6 +18,7 @@ pub struct Installation {
     pub(super) args: Vec<Argument>,
     pub(super) resources: Option<ResourceRequirements>,
     pub(super) kueue_account: String,
+    pub(super) is_multikueue_worker: bool,
     pub(super) only: Option<Part>,
 }
 
@@ -60,6 +61,7 @@ impl Installation {
             args: Vec::new(),
             resources: None,
             kueue_account: "kueue-controller-manager".to_owned(),
+            is_multikueue_worker: false,
             only: None,
         }
     }
@@ -114,9 +116,18 @@ impl Installation {
     }
 
     /// The name of Kueue's service account, if not `kueue-controller-manager`. It is given the right
-    /// to read the kinds that its configuration lists as `externalFrameworks`.
+    /// to read the kinds that its configuration lists as `externalFrameworks`, and on a
+    /// [MultiKueue manager](workload_core::kueue::Options::multikueue_manager) to report on the jobs
+    /// that it dispatches.
     pub fn kueue_account(mut self, name: impl Into<String>) -> Self {
         self.kueue_account = name.into();
+        self
+    }
+
+    /// For a worker cluster of MultiKueue: also generates the service account `NAME-multikueue`, with
+    /// which a manager's Kueue runs those of the operator's kinds here that it can dispatch.
+    pub fn multikueue_worker(mut self) -> Self {
+        self.is_multikueue_worker = true;
         self
     }
 

@@ -3,6 +3,7 @@
 mod certificate;
 mod generate;
 mod installation;
+mod multikueue;
 mod roles;
 mod webhooks;
 mod workload;

@@ -59,9 +59,7 @@ pub(super) fn objects(operator: &Operator, installation: &Installation) -> Vec<V
     // Even an empty one, which takes back what an earlier installation granted.
     roles.entry(None).or_default();
 
-    let metadata = json!({"namespace": namespace, "name": name});
-    let mut objects =
-        vec![json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})];
+    let mut objects = vec![account(namespace, name)];
     for (place, rules) in roles {
         objects.extend(grant(place, name, &rules, [namespace, name]));
     }
@@ -94,8 +92,13 @@ fn for_kueue(operator: &Operator, installation: &Installation) -> Option<[Value;
     Some(grant(None, &name, &rules, account))
 }
 
+pub(super) fn account(namespace: &str, name: &str) -> Value {
+    let metadata = json!({"namespace": namespace, "name": name});
+    json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})
+}
+
 /// A role in a namespace or for the cluster, and its binding to a service account.
-fn grant(
+pub(super) fn grant(
     place: Option<&str>,
     name: &str,
     rules: &[Rule],

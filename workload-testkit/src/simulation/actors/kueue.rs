@@ -3,6 +3,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde_json::{Map, Value, json};
+use workload_core::kueue::keys::MULTIKUEUE_ORIGIN;
 use workload_core::object::Gvk;
 use workload_core::reconcile::{ApiError, Ownership, Write};
 use workload_core::resources::{PodRequests, Quantity, ResourceList};
@@ -29,8 +30,9 @@ const OWN_CONDITIONS: [&str; 6] = [
 ];
 
 /// The other fields of a status that it repeats.
-const OWN_FIELDS: [&str; 3] = [
+const OWN_FIELDS: [&str; 4] = [
     "admission",
+    "clusterName",
     "admissionChecks",
     "accumulatedPastExecutionTimeSeconds",
 ];
@@ -112,7 +114,7 @@ impl Kueue {
         let preempted = (reason == "Preempted").then_some(("Preempted", true, "InClusterQueue"));
         let conditions = [("Evicted", true, reason)].into_iter().chain(preempted);
         let checks = check_states::reset(cluster, workload);
-        let reset = json!({"admissionChecks": checks});
+        let reset = json!({"admissionChecks": checks, "clusterName": null});
         apply(cluster, workload, Some(&reset), conditions)
     }
 
@@ -231,9 +233,12 @@ impl Kueue {
         });
         let assignments: Vec<Value> = assignments.collect();
         let admission = json!({"clusterQueue": Self::NAME, "podSetAssignments": assignments});
-        let checks = check_states::completed(cluster, workload, &self.checks);
+        // A MultiKueue worker has queues of its own.
+        let is_copy = workload.label(MULTIKUEUE_ORIGIN).is_some();
+        let listed = if is_copy { &[] } else { &self.checks[..] };
+        let checks = check_states::completed(cluster, workload, listed);
         let fields = json!({"admission": admission, "admissionChecks": checks});
-        let is_admitted = self.check_time.is_zero() && self.checks.is_empty();
+        let is_admitted = self.check_time.is_zero() && listed.is_empty();
         let cleared = ["Evicted", "Preempted"].into_iter();
         let cleared = cleared.filter(|type_| workload.is_true(type_));
         let conditions = [("QuotaReserved", true, "QuotaReserved")]
@@ -350,7 +355,7 @@ fn total(demand: &[Demand<'_>]) -> Result<ResourceList, ActorError> {
 }
 
 /// Applies all that the manager owns, with new `fields` or conditions.
-fn apply<'a>(
+pub(super) fn apply<'a>(
     cluster: &mut Cluster,
     workload: &Object,
     fields: Option<&Value>,
