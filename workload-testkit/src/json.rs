@@ -28,3 +28,10 @@ pub(crate) fn items(list: &Value) -> &[Value] {
 pub(crate) fn time_of(field: &Value) -> Option<Timestamp> {
     field.as_str()?.parse().ok()
 }
+
+/// The name of the slice that a Workload of an elastic job was made to replace.
+pub(crate) fn predecessor(workload: &Value) -> Option<&str> {
+    let annotations = &workload["metadata"]["annotations"];
+    let key = annotations["kueue.x-k8s.io/workload-slice-replacement-for"].as_str()?;
+    Some(key.split_once('/')?.1)
+}

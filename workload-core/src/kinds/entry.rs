@@ -11,6 +11,7 @@ use super::assembly::Assembly;
 use super::fields::{grace_seconds, text, true_condition};
 use super::layout::{LayoutError, LocatedTemplate, TemplateLayout};
 use super::pods::ExpectedPods;
+use super::scaling::Scaling;
 use super::switch::Switch;
 use crate::object::{ApiResource, Gvk};
 use crate::path::{FieldPath, PathError, Step};
@@ -50,6 +51,9 @@ pub struct KnownKind {
     pub(super) time_to_live: Option<FieldPath>,
     pub(super) borrows_pods: fn(&Value) -> bool,
     pub(super) refusals: fn(&Value) -> Vec<Refusal>,
+    pub(super) scaling: Scaling,
+    /// Whether the controller makes a pod from a template once the object is being deleted.
+    pub(super) cleans_up_in_a_pod: fn(&Value) -> bool,
 
     pub(super) active: fn(&Value) -> bool,
     /// When a suspension was reported, for a controller that does so while the pods terminate.
@@ -133,6 +137,8 @@ impl KnownKind {
             time_to_live: None,
             borrows_pods: |_| false,
             refusals: |_| Vec::new(),
+            scaling: Scaling::Fixed,
+            cleans_up_in_a_pod: |_| false,
             active: |_| false,
             suspended_since: |_| None,
             ready: |_| false,
@@ -234,6 +240,14 @@ impl KnownKind {
 
     pub(crate) fn controller_name(&self) -> Option<&'static str> {
         self.controller_name
+    }
+
+    pub(crate) fn scaling(&self) -> Scaling {
+        self.scaling
+    }
+
+    pub(crate) fn cleans_up_in_a_pod(&self, object: &Value) -> bool {
+        (self.cleans_up_in_a_pod)(object)
     }
 
     pub(crate) fn template_change(&self) -> TemplateChange {

@@ -32,6 +32,7 @@ mod layout;
 mod phase;
 mod pods;
 mod projects;
+mod scaling;
 mod switch;
 mod table;
 #[cfg(test)]
@@ -48,4 +49,6 @@ pub use layout::{LayoutError, LocatedTemplate, PodIndexing};
 pub use phase::PodPhase;
 pub use pods::ExpectedPods;
 pub(crate) use projects::batch;
+#[doc(hidden)]
+pub use scaling::Scaling;
 pub(crate) use switch::Switch;

@@ -13,8 +13,8 @@ use super::{
     Completion, GenericJob, JobError, JobKind, PodSet, PodSetInfo, ReclaimablePods, StopReason,
 };
 use crate::admission::FieldError;
-use crate::kinds::PodIndexing;
 use crate::kinds::batch::{self, JOB};
+use crate::kinds::{PodIndexing, Scaling};
 use crate::object::null_as_default;
 
 /// The API server puts these on the template, and refuses a Job that loses them.
@@ -183,6 +183,10 @@ impl GenericJob for BatchJob {
             .then(|| ReclaimablePods::new(MAIN_POD_SET, spare))
             .into_iter()
             .collect()
+    }
+
+    fn scaling(&self) -> Scaling {
+        Scaling::BySpec
     }
 
     /// The API server lets a template change only once the Job is suspended and has no start time.

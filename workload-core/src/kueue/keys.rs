@@ -36,8 +36,9 @@ pub const CLUSTER_QUEUE_NAME: &str = "kueue.x-k8s.io/cluster-queue-name";
 /// Annotation of a started pod: its Workload.
 pub const WORKLOAD: &str = "kueue.x-k8s.io/workload";
 /// What only an admission writes to a template. A copy of a job that has run has stale values.
-pub(super) const OF_ADMISSION: [&str; 5] = [
+pub(super) const OF_ADMISSION: [&str; 6] = [
     WORKLOAD,
+    WORKLOAD_SLICE_NAME,
     POD_SET,
     LOCAL_QUEUE_NAME,
     CLUSTER_QUEUE_NAME,
@@ -46,6 +47,15 @@ pub(super) const OF_ADMISSION: [&str; 5] = [
 /// The scheduling gate that Kueue removes once it has placed a pod.
 #[doc(hidden)]
 pub const TOPOLOGY_GATE: &str = "kueue.x-k8s.io/topology";
+
+/// Job annotation: with `"true"`, the job is resized without being stopped. Its Workloads have it too.
+pub const ELASTIC_JOB: &str = "kueue.x-k8s.io/elastic-job";
+/// The scheduling gate that holds a pod of an elastic job until there is quota for it.
+pub const ELASTIC_GATE: &str = "kueue.x-k8s.io/elastic-job";
+/// Annotation of an elastic job's Workloads and pods: the first of its Workloads.
+pub const WORKLOAD_SLICE_NAME: &str = "kueue.x-k8s.io/workload-slice-name";
+/// Annotation of an elastic job's Workload: the one that it replaces, as `NAMESPACE/NAME`.
+pub const SLICE_REPLACEMENT_FOR: &str = "kueue.x-k8s.io/workload-slice-replacement-for";
 
 /// Template annotation: the topology level that all pods must share.
 pub const REQUIRED_TOPOLOGY: &str = "kueue.x-k8s.io/podset-required-topology";

@@ -32,6 +32,7 @@ pub mod checks;
 pub mod composable;
 mod configuration;
 mod declared;
+mod elastic;
 mod error;
 mod framework;
 mod job;
@@ -46,6 +47,8 @@ mod scope;
 pub mod serving;
 mod webhook;
 
+#[doc(inline)]
+pub use crate::kinds::Scaling;
 pub use api::*;
 pub use batch::BatchJob;
 pub use composable::outcome::{Completion, StopReason};

@@ -22,6 +22,7 @@ pub struct Options {
     /// `None` for a malformed selector, which selects nothing.
     namespaces: Option<Selector>,
     pub(super) reports_pods_ready: bool,
+    pub(super) elastic_jobs: bool,
     pub(super) label_keys_to_copy: Vec<String>,
     pub(super) delete_deactivated_after: Option<Duration>,
     pub(super) is_on_manager: bool,
@@ -36,6 +37,7 @@ impl Default for Options {
             manage_jobs_without_queue_name: false,
             namespaces: Some(outside_the_system("kueue-system")),
             reports_pods_ready: true,
+            elastic_jobs: false,
             label_keys_to_copy: Vec::new(),
             delete_deactivated_after: None,
             is_on_manager: false,
@@ -127,6 +129,16 @@ impl Options {
     pub fn without_pods_ready(self) -> Self {
         Self {
             reports_pods_ready: false,
+            ..self
+        }
+    }
+
+    /// Resizes the jobs that have [`ELASTIC_JOB`](super::keys::ELASTIC_JOB) without stopping them,
+    /// if their kind [can scale](super::GenericJob::scaling). That takes permission to list, watch
+    /// and patch pods. Without this, such a job is refused.
+    pub fn elastic_jobs(self) -> Self {
+        Self {
+            elastic_jobs: true,
             ..self
         }
     }

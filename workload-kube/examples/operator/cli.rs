@@ -21,6 +21,10 @@ pub(crate) struct Cli {
     /// Also queue the job kind that this file describes (repeatable)
     #[arg(long, value_name = "FILE")]
     pub(crate) declare: Vec<PathBuf>,
+    /// Require the permissions on pods that elastic jobs take, and print them with the manifests.
+    /// Without this, such jobs are served if the operator has those permissions anyway
+    #[arg(long)]
+    pub(crate) elastic: bool,
     /// Agree with Kueue's Configuration, or its ConfigMap, in this file
     #[arg(long, value_name = "FILE")]
     pub(crate) kueue_config: Option<PathBuf>,

@@ -68,12 +68,17 @@ pub(crate) fn select(
     })
 }
 
-pub(crate) fn operator(selection: Selection, kueue: KueueVersion) -> Operator {
+pub(crate) fn operator(selection: Selection, kueue: KueueVersion, elastic: bool) -> Operator {
     let (wanted, descriptions) = (selection.wanted, selection.descriptions);
     // What a queued job creates must not be queued again. The built-in kinds are known already.
     let kinds = descriptions.iter().map(|kind| kind.resource().clone());
     let options = selection.options.kueue_version(kueue);
     let options = kinds.clone().fold(options, Options::queued_owner);
+    let for_jobs = if elastic {
+        options.clone().elastic_jobs()
+    } else {
+        options.clone()
+    };
     let wrappable = kinds.fold(ComponentKinds::default(), ComponentKinds::with);
     let mut config = v1beta2::Config::new().component_kinds(wrappable.clone());
     if wanted.contains(&AppwrapperChildren) {
@@ -83,7 +88,7 @@ pub(crate) fn operator(selection: Selection, kueue: KueueVersion) -> Operator {
     let mut operator = Operator::new();
     for integration in wanted {
         operator = match integration {
-            Job => operator.queue_jobs(JobKind::batch(), options.clone()),
+            Job => operator.queue_jobs(JobKind::batch(), for_jobs.clone()),
             Pod => operator
                 .reconciler(JobReconciler::new(PodIntegration::new(), options.clone()))
                 .webhook(PodWebhook::defaulting(options.clone()))
@@ -118,7 +123,7 @@ pub(crate) fn operator(selection: Selection, kueue: KueueVersion) -> Operator {
         };
     }
     for description in descriptions {
-        operator = operator.queue_jobs(JobKind::declared(description), options.clone());
+        operator = operator.queue_jobs(JobKind::declared(description), for_jobs.clone());
     }
     operator
 }

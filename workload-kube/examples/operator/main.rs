@@ -1,6 +1,7 @@
 //! Runs any of the reconcilers of the workload crates, as one operator.
 
 mod cli;
+mod elastic;
 mod integrations;
 mod manifests;
 
@@ -79,6 +80,10 @@ async fn run(mut cli: Cli) -> Result<()> {
         served = served_kueue_version(&client) => served?.unwrap_or_default(),
         () = &mut shutdown => return Ok(()),
     };
+    cli.elastic = tokio::select! {
+        served = elastic::is_served(&client, &cli) => served?,
+        () = &mut shutdown => return Ok(()),
+    };
     Ok(operator(selection, kueue, &cli)
         .run(client, shutdown)
         .await?)
@@ -92,7 +97,7 @@ fn options(file: &Path) -> Result<Options> {
 }
 
 fn operator(selection: Selection, kueue: KueueVersion, cli: &Cli) -> Operator {
-    let mut operator = integrations::operator(selection, kueue);
+    let mut operator = integrations::operator(selection, kueue, cli.elastic);
     if let Some(namespace) = &cli.namespace {
         operator = operator.namespace(namespace);
     }

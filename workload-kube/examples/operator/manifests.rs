@@ -95,6 +95,7 @@ fn in_a_pod(installation: Installation, cli: &Cli) -> Result<Installation> {
     let given = flags.into_iter();
     let mut installation =
         installation.args(given.filter_map(|(flag, value)| Some(format!("--{flag}={}", value?))));
+    installation = installation.args(cli.elastic.then(|| "--elastic".to_owned()));
     let declared = cli.declare.iter().map(|file| ("--declare", file));
     for (flag, file) in declared.chain(cli.kueue_config.iter().map(|file| ("--kueue-config", file)))
     {

@@ -14,6 +14,7 @@ mod admission;
 mod checks;
 mod declared;
 mod definitions;
+mod elastic;
 mod examples;
 mod kube_controller;
 mod kueue_v0_19;

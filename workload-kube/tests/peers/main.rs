@@ -8,4 +8,5 @@ mod kubeflow;
 mod kuberay;
 mod leader_worker_set;
 mod objects;
+mod ray_elastic;
 mod ray_service;

@@ -2,10 +2,11 @@ use std::fmt;
 
 use serde_json::{Value, json};
 use workload_core::kueue::{GenericJob, JobKind, PodSet};
+use workload_core::path::FieldPath;
 
 use super::statuses::{self, Stage};
 use super::stored::Stored;
-use super::{dispatch, queueing, round_trip};
+use super::{dispatch, elastic, queueing, round_trip};
 
 /// The conformance check for one kind of job. See the [module docs](super).
 #[derive(Debug)]
@@ -15,6 +16,7 @@ pub struct JobConformance<J> {
     sample: Value,
     statuses: Vec<(Stage, Value)>,
     earlier: Vec<Vec<PodSet>>,
+    growths: Vec<(FieldPath, i32)>,
 }
 
 /// What a [`GenericJob`] has to do.
@@ -43,6 +45,10 @@ pub enum Requirement {
     /// If its kind has a [controller name](GenericJob::controller_name): the job is queued on a
     /// simulated manager, and its copy starts on a worker, before and after an eviction.
     MultiKueue,
+    /// A job that [can scale](GenericJob::scaling) takes the gate of an elastic job, shows in its
+    /// pod sets what a start adds, and grows by each [`grown`](JobConformance::grown) and shrinks
+    /// again without being stopped.
+    Elastic,
 }
 
 /// The first way in which a job falls short. It prints the same through `Debug`, for `unwrap`.
@@ -77,6 +83,7 @@ impl<J: GenericJob> JobConformance<J> {
             sample,
             statuses: Vec::new(),
             earlier: Vec::new(),
+            growths: Vec::new(),
         }
     }
 
@@ -111,6 +118,12 @@ impl<J: GenericJob> JobConformance<J> {
         self
     }
 
+    /// Adds a field of the sample, by its path, and a higher value that gives the job more pods.
+    pub fn grown(mut self, field: FieldPath, count: i32) -> Self {
+        self.growths.push((field, count));
+        self
+    }
+
     fn with(mut self, stage: Stage, status: Value) -> Self {
         self.statuses.push((stage, status));
         self
@@ -139,6 +152,7 @@ impl<J: GenericJob> JobConformance<J> {
         queueing::check(&self.kind, &waiting).map_err(unmet(Requirement::Queueing))?;
         queueing::upgrade(&self.kind, &waiting, &self.earlier)
             .map_err(unmet(Requirement::Upgrade))?;
-        dispatch::check(&self.kind, &waiting).map_err(unmet(Requirement::MultiKueue))
+        dispatch::check(&self.kind, &waiting).map_err(unmet(Requirement::MultiKueue))?;
+        elastic::check(&self.kind, &waiting, &self.growths).map_err(unmet(Requirement::Elastic))
     }
 }

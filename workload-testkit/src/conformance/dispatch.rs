@@ -36,7 +36,7 @@ pub(super) fn check<J: GenericJob>(
         })
         .until("the job to start on the worker again", runs_in_both);
     let options = Options::new().multikueue_manager();
-    let simulation = reconciling(kind, waiting)?
+    let simulation = reconciling(kind, waiting, Options::new())?
         .webhook(JobWebhook::defaulting(kind.clone(), options.clone()))
         .webhook(JobWebhook::validating(kind.clone(), options))
         .actor(Kueue::new().admission_check(MultiKueue::CHECK))

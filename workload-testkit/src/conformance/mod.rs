@@ -25,6 +25,7 @@
 mod admission_check;
 mod check;
 mod dispatch;
+mod elastic;
 mod ensure;
 mod queueing;
 mod round_trip;

@@ -10,7 +10,7 @@ use super::ensure;
 use super::stored::Stored;
 use crate::simulation::{Cluster, Kueue, Object, Script, Simulation};
 
-const SCHEDULES: u64 = 20;
+pub(super) const SCHEDULES: u64 = 20;
 pub(super) const NAMESPACE: &str = "conformance";
 pub(super) const QUEUE: &str = "queue";
 
@@ -78,17 +78,25 @@ pub(super) fn runs<J: GenericJob>(kind: &JobKind<J>, object: &Object) -> bool {
         && kind.decode(object).is_ok_and(|job| !job.is_suspended())
 }
 
-fn runs_in<J: GenericJob>(kind: &JobKind<J>, cluster: &Cluster) -> bool {
+pub(super) fn runs_in<J: GenericJob>(kind: &JobKind<J>, cluster: &Cluster) -> bool {
     cluster.objects().any(|object| runs(kind, object))
 }
 
-/// A cluster without the job, in which that has to end up running on its first Workload.
 fn simulation<J: GenericJob>(
     kind: &JobKind<J>,
     waiting: &Stored<'_, J>,
 ) -> Result<Simulation, String> {
+    simulation_with(kind, waiting, Options::new())
+}
+
+/// A cluster without the job, in which that has to end up running without losing a Workload.
+pub(super) fn simulation_with<J: GenericJob>(
+    kind: &JobKind<J>,
+    waiting: &Stored<'_, J>,
+    options: Options,
+) -> Result<Simulation, String> {
     let judged = kind.clone();
-    Ok(reconciling(kind, waiting)?
+    Ok(reconciling(kind, waiting, options)?
         .actor(Kueue::new().node_label("conformance.example.com/flavor", "default"))
         .invariant("the job keeps its first Workload", |_, change| {
             let lost = change.ceased(|object| *object.gvk() == Kueue::WORKLOAD);
@@ -103,10 +111,11 @@ fn simulation<J: GenericJob>(
 pub(super) fn reconciling<J: GenericJob>(
     kind: &JobKind<J>,
     waiting: &Stored<'_, J>,
+    options: Options,
 ) -> Result<Simulation, String> {
     let reconciled = kind.clone();
     let mut simulation = Simulation::new()
-        .reconciler(move || JobReconciler::new(reconciled.clone(), Options::new()))
+        .reconciler(move || JobReconciler::new(reconciled.clone(), options.clone()))
         .job_invariants(kind.clone())
         .end_state(|_| Value::Null);
     for class in priority_classes(waiting)? {

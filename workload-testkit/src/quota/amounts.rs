@@ -87,6 +87,15 @@ impl Amounts {
         }
     }
 
+    /// These amounts, but of each resource no more than `limit`.
+    pub(super) fn within(&self, limit: &Self) -> Self {
+        let least = |(resource, amount): (&String, &i128)| {
+            let most = limit.0.get(resource).unwrap_or(&0);
+            (resource.clone(), *amount.min(most))
+        };
+        Self(self.0.iter().map(least).collect())
+    }
+
     pub(super) fn exceeds(&self, limit: &Self) -> bool {
         let mut amounts = self.0.iter();
         amounts.any(|(resource, amount)| amount > limit.0.get(resource).unwrap_or(&0))

@@ -3,8 +3,9 @@
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
+use super::amounts::Amounts;
 use super::ledger::Ledger;
-use super::records::{Gating, JobId, LastChange, Metadata, Owner, Pod, Stage, Workload};
+use super::records::{Gating, JobId, LastChange, Metadata, Owner, Pod, Stage, Status, Workload};
 
 /// What is wrong after a change.
 type Finding = Option<String>;
@@ -19,7 +20,8 @@ impl Ledger {
                 self.is_managed = true;
                 let uid = metadata.uid.clone();
                 let old = self.workloads.remove(&uid);
-                let new = Workload::read(object, metadata, old.as_ref());
+                let mut new = Workload::read(object, metadata, old.as_ref());
+                new.inherited = self.inheritance(&new, old.as_ref());
                 self.workloads.insert(uid, new);
                 self.follow_allowance(&old?, now)
             }
@@ -30,6 +32,15 @@ impl Ledger {
                 None
             }
         }
+    }
+
+    /// Kueue finishes a slice once its replacement has quota, before that has passed its checks.
+    fn inheritance(&self, slice: &Workload, old: Option<&Workload>) -> Option<Amounts> {
+        let name = (slice.predecessor.as_ref()).filter(|_| slice.status == Status::Reserved)?;
+        let mut all = self.workloads.values();
+        let before = (old.filter(|old| old.holds_quota()))
+            .or_else(|| all.find(|other| other.metadata.name == *name))?;
+        Some(before.allowance()?.within(&slice.charged))
     }
 
     pub(super) fn remove(&mut self, uid: &str, now: Timestamp) -> Finding {
@@ -51,7 +62,7 @@ impl Ledger {
             pod.is_strict = self.is_started_by_integration(&pod);
         }
         let job = pod.job.clone().filter(|_| starts && pod.is_strict);
-        let is_ungoverned = pod.gating == Gating::Never;
+        let is_ungoverned = pod.gating == Gating::Never && !pod.is_elastic;
         self.pods.insert(uid, pod);
         let job = job?;
         // A job's controller replaces a deleted pod without waiting for it to end.
@@ -65,6 +76,9 @@ impl Ledger {
     fn is_started_by_integration(&self, pod: &Pod) -> bool {
         if pod.gating != Gating::Never {
             return pod.gating == Gating::Started;
+        }
+        if pod.is_elastic {
+            return (pod.job.as_ref()).is_some_and(|job| !self.is_job_deleted(job));
         }
         let Some(JobId::Object(uid)) = &pod.job else {
             return false;

@@ -72,13 +72,22 @@ impl Ledger {
         owner.or_else(|| Some(&self.pods.get(uid)?.metadata))
     }
 
+    /// Whether a later slice has taken over its quota. Kueue is then about to finish it.
+    pub(super) fn is_replaced(&self, slice: &Workload) -> bool {
+        let replaces = |other: &Workload| {
+            other.holds_quota() && other.predecessor.as_ref() == Some(&slice.metadata.name)
+        };
+        slice.is_slice && self.workloads.values().any(replaces)
+    }
+
     /// Says so if these pods of `job` request more than it has been admitted with.
     pub(super) fn overdraft(&self, job: &JobId, pods: &[&Pod]) -> Option<String> {
         let (mut requested, mut allowed) = (Amounts::default(), Amounts::default());
         for pod in pods {
             requested.add(&pod.requests);
         }
-        for allowance in self.workloads_of(job).filter_map(Workload::allowance) {
+        let counted = self.workloads_of(job).filter(|it| !self.is_replaced(it));
+        for allowance in counted.filter_map(Workload::allowance) {
             allowed.add(allowance);
         }
         if !requested.exceeds(&allowed) {

@@ -53,6 +53,7 @@ impl Ledger {
             _ if is_idle && workload.status == Status::Evicted => {
                 (0, "it is evicted and no pod runs")
             }
+            _ if self.is_replaced(workload) => (0, "a later slice has taken its place"),
             JobId::Group(_) => usable_by_group(workload, pods)?,
             JobId::Object(uid) => self.usable_by_object(workload, uid, is_idle)?,
         };
@@ -75,10 +76,13 @@ impl Ledger {
         if is_idle && workload.names_queue && !job.names_queue && !self.is_child(job) {
             return Some((0, "its job has left the queue"));
         }
-        match self.pods.get(uid) {
-            Some(pod) => pod.has_ended().then_some((0, "its pod has ended")),
-            None => Some((self.owners.get(uid)?.remaining?, "the others have ended")),
+        if let Some(pod) = self.pods.get(uid) {
+            return pod.has_ended().then_some((0, "its pod has ended"));
         }
+        let job = self.owners.get(uid)?;
+        let shrunk = job.parallelism.filter(|_| workload.is_slice);
+        let ended = (job.remaining?, "the others have ended");
+        Some(shrunk.map_or(ended, |most| ended.min((most, "its job has shrunk"))))
     }
 
     fn is_child(&self, job: &Metadata) -> bool {

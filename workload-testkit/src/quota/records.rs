@@ -6,11 +6,13 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
 use super::amounts::Amounts;
-use crate::json::{condition, items, time_of};
+use crate::json::{condition, items, predecessor, time_of};
 
 const QUEUE_NAME: &str = "kueue.x-k8s.io/queue-name";
 const GROUP_NAME: &str = "kueue.x-k8s.io/pod-group-name";
 const ADMISSION_GATE: &str = "kueue.x-k8s.io/admission";
+/// An annotation of an elastic job's Workloads, and the gate of its pods.
+const ELASTIC: &str = "kueue.x-k8s.io/elastic-job";
 /// The annotation that an integration gives a job's templates, or a pod, when it starts them.
 const STARTED_FOR: &str = "kueue.x-k8s.io/workload";
 const FINALIZER_DOMAINS: [&str; 2] = ["kueue.x-k8s.io/", "workload.codeflare.dev/"];
@@ -106,6 +108,8 @@ pub(super) struct Pod {
     pub(super) is_serving: bool,
     pub(super) stage: Stage,
     pub(super) gating: Gating,
+    /// Whether it has had the gate of an elastic job.
+    pub(super) is_elastic: bool,
     /// Its job when it started. A pod can lose its owner and its labels later.
     pub(super) job: Option<JobId>,
     /// Whether it has to be charged at every moment, and not only once all is quiet.
@@ -132,6 +136,8 @@ impl Pod {
                 same => same,
             }
         };
+        let is_elastic = gates.iter().any(|gate| gate["name"] == ELASTIC)
+            || old.as_ref().is_some_and(|old| old.is_elastic);
         let generation = metadata.generation;
         let (requests, job, is_strict) = match old {
             None => (Amounts::of_pod(spec), None, false),
@@ -151,6 +157,7 @@ impl Pod {
             is_serving: annotations["kueue.x-k8s.io/pod-group-serving"] == "true",
             stage,
             gating,
+            is_elastic,
             job,
             is_strict,
         }
@@ -189,6 +196,11 @@ pub(super) struct Workload {
     pub(super) size: i64,
     pub(super) names_queue: bool,
     pub(super) has_had_finalizer: bool,
+    pub(super) is_slice: bool,
+    /// The name of the slice that it was made to replace.
+    pub(super) predecessor: Option<String>,
+    /// While it is only reserved: what that slice allowed, as far as it is charged for that.
+    pub(super) inherited: Option<Amounts>,
 }
 
 impl Workload {
@@ -230,6 +242,9 @@ impl Workload {
             names_queue: text(&object["spec"]["queueName"]).is_some(),
             has_had_finalizer: metadata.finalizer.is_some()
                 || old.is_some_and(|old| old.has_had_finalizer),
+            is_slice: marks["annotations"][ELASTIC] == "true",
+            predecessor: predecessor(object).map(str::to_owned),
+            inherited: None,
             metadata,
         }
     }
@@ -240,7 +255,8 @@ impl Workload {
 
     /// What its pods may request, if any may run.
     pub(super) fn allowance(&self) -> Option<&Amounts> {
-        matches!(self.status, Status::Admitted | Status::Evicted).then_some(&self.charged)
+        let is_admitted = matches!(self.status, Status::Admitted | Status::Evicted);
+        (is_admitted.then_some(&self.charged)).or(self.inherited.as_ref())
     }
 }
 
@@ -280,6 +296,7 @@ pub(super) struct Owner {
     pub(super) last_change: LastChange,
     /// For a batch Job, how many more pods can succeed.
     pub(super) remaining: Option<i64>,
+    pub(super) parallelism: Option<i64>,
     started_for: Option<String>,
 }
 
@@ -302,6 +319,7 @@ impl Owner {
             metadata,
             last_change,
             remaining: is_batch.then(|| remaining(object)),
+            parallelism: spec["parallelism"].as_i64().filter(|_| is_batch),
             started_for,
         }
     }

@@ -3,7 +3,7 @@
 use workload_core::kueue::{GenericJob, JobKind, keys};
 use workload_core::object::Gvk;
 
-use super::actors::holds_quota;
+use super::actors::{holds_quota, replaces};
 use super::kinds::{POD, WORKLOAD};
 use super::{Change, Cluster, Object, Simulation};
 
@@ -14,8 +14,8 @@ impl Simulation {
     ///   admitted;
     /// - **no quota is released under running pods**: an unfinished job's Workload gives up its
     ///   quota only while the job is suspended and inactive, and owns no pod that has neither ended
-    ///   nor been deleted. A Workload that somebody deletes is exempt, and so is the status of a
-    ///   job that is left to MultiKueue.
+    ///   nor been deleted. A Workload that somebody deletes is exempt, as are a slice that
+    ///   another has replaced and the status of a job that is left to MultiKueue.
     pub fn job_invariants<J: GenericJob>(self, kind: JobKind<J>) -> Self {
         let other = kind.clone();
         self.invariant("no job starts without admission", move |cluster, change| {
@@ -57,6 +57,10 @@ fn releases_when_stopped<J: GenericJob>(
 ) -> Result<(), String> {
     let workload = change.object();
     if *workload.gvk() != WORKLOAD || !change.ceased(holds_quota) || workload.is_deleting() {
+        return Ok(());
+    }
+    let mut all = cluster.server.list(&WORKLOAD).iter();
+    if all.any(|slice| replaces(slice, workload) && holds_quota(slice)) {
         return Ok(());
     }
     for owner in owners(cluster, workload, kind.resource().gvk()) {

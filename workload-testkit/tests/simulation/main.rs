@@ -3,6 +3,7 @@
 
 mod actors;
 mod conformance;
+mod elastic;
 mod engine;
 mod faults;
 mod jobs;

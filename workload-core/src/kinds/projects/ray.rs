@@ -6,6 +6,7 @@ use crate::kinds::entry::{KnownKind, Outcome, OwnerRole, Refusal, TemplateChange
 use crate::kinds::fields::{condition, holds, last_write, path, text};
 use crate::kinds::layout::{CountRule, LocatedTemplate, TemplateLayout};
 use crate::kinds::pods::ExpectedPods;
+use crate::kinds::scaling::Scaling;
 use crate::object::Gvk;
 
 const V1: &str = "ray.io/v1";
@@ -33,6 +34,8 @@ fn any_cluster(api_version: &'static str) -> KnownKind {
         pod_owners: vec![JOB_GVK],
         suspend: Some(path("spec.suspend")),
         refusals: |cluster| autoscaling(cluster, "spec"),
+        scaling: Scaling::BySpec,
+        cleans_up_in_a_pod: |cluster| cleans_up_redis(cluster, &cluster["spec"]),
         active: cluster_is_active,
         ready: |cluster| cluster["status"]["state"] == "ready",
         ..KnownKind::new(api_version, "RayCluster", "rayclusters")
@@ -66,6 +69,8 @@ pub(in crate::kinds) fn job() -> KnownKind {
             let scales = autoscaling(job, "spec.rayClusterSpec");
             stays.into_iter().chain(scales).collect()
         },
+        scaling: Scaling::ByPods,
+        cleans_up_in_a_pod: |job| cleans_up_redis(job, &job["spec"]["rayClusterSpec"]),
         active: |job| {
             !matches!(
                 text(&job["status"]["jobDeploymentStatus"]),
@@ -94,6 +99,8 @@ pub(in crate::kinds) fn service() -> KnownKind {
         refusals: |service| autoscaling(service, "spec.rayClusterConfig"),
         suspend: Some(path("spec.rayClusterConfig.suspend")),
         surges_on: Some(path("spec.rayClusterConfig")),
+        scaling: Scaling::ByPods,
+        cleans_up_in_a_pod: |it| cleans_up_redis(it, &it["spec"]["rayClusterConfig"]),
         active: service_is_active,
         suspended_since: |service| last_write(service, "").filter(|_| is_suspended(service)),
         ready: |service| holds(service, "Ready"),
@@ -155,11 +162,15 @@ fn add_containers(object: &Value, spec: &Value, pods: &mut [ExpectedPods]) {
         head.add_container(json!({"name": "autoscaler", "resources": resources}));
     }
     // A Job cleans up Redis once the head is gone, so it can run on the head's quota.
-    let annotated = text(&object["metadata"]["annotations"]["ray.io/ft-enabled"]);
-    if annotated.eq_ignore_ascii_case("true") || !spec["gcsFaultToleranceOptions"].is_null() {
+    if cleans_up_redis(object, spec) {
         let resources = json!({"requests": {"cpu": "200m", "memory": "256Mi"}});
         head.add_init_container(json!({"name": "redis-cleanup", "resources": resources}));
     }
+}
+
+fn cleans_up_redis(object: &Value, spec: &Value) -> bool {
+    let annotated = text(&object["metadata"]["annotations"]["ray.io/ft-enabled"]);
+    annotated.eq_ignore_ascii_case("true") || !spec["gcsFaultToleranceOptions"].is_null()
 }
 
 fn submitter_container() -> Value {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
 use crate::kueue::keys::condition;
@@ -26,7 +27,18 @@ pub struct CachedWorkload {
     pub(super) is_of_pods: bool,
     pub(in crate::kueue) created_at: Option<Timestamp>,
     pub(in crate::kueue) state: State,
+    pub(super) slice: Option<Box<Slice>>,
     json: Option<Box<str>>,
+}
+
+/// What a Workload of an elastic job has besides.
+#[derive(Debug)]
+pub(super) struct Slice {
+    /// The name of the first of them.
+    pub(super) chain: String,
+    /// Whether the job may run on it. Kueue finishes a slice once its replacement has quota, which
+    /// is before that has passed its checks.
+    pub(super) carries_job: bool,
 }
 
 /// The job that controls a Workload, or did until it was deleted with `--cascade=orphan`.
@@ -138,12 +150,18 @@ impl<'de> Deserialize<'de> for CachedWorkload {
             None => State::Waiting,
         };
         let job = metadata.job();
+        let Annotations {
+            chain, replaces, ..
+        } = metadata.annotations;
+        let has_taken_over = replaces.is_some() && holding(condition::QUOTA_RESERVED).is_some();
+        let carries_job = state == State::Admitted || (state == State::Waiting && has_taken_over);
         let mut owners = metadata.owner_references.iter();
         Ok(Self {
             is_of_pods: job.is_none() && owners.any(|owner| owner.kind == "Pod"),
             job,
             created_at: metadata.creation_timestamp.map(|time| time.0),
             state,
+            slice: chain.map(|chain| Box::new(Slice { chain, carries_job })),
             json: None,
         })
     }
@@ -184,6 +202,10 @@ struct Annotations {
     job_kind: Option<String>,
     #[serde(rename = "kueue.x-k8s.io/job-owner-name")]
     job_name: Option<String>,
+    #[serde(rename = "kueue.x-k8s.io/workload-slice-name")]
+    chain: Option<String>,
+    #[serde(rename = "kueue.x-k8s.io/workload-slice-replacement-for")]
+    replaces: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -235,7 +257,9 @@ impl Metadata<'_> {
 
     /// Unless annotations name the job, the Workload's own name does: `kind-name-hash`.
     fn former_job(&self) -> Option<Job> {
-        let Annotations { job_kind, job_name } = &self.annotations;
+        let Annotations {
+            job_kind, job_name, ..
+        } = &self.annotations;
         let in_name = || Some(self.name.split_once('-')?.1.rsplit_once('-')?.0);
         let kind = job_kind
             .as_ref()

@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1::PodSchedulingGate;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 use serde::Deserialize;
 
+use crate::kueue::elastic::marks;
 use crate::kueue::{
     JobError, KueueVersion, PodSet, PodSetAssignment, PodSetInfo, PriorityClassRef, ResourceFlavor,
     TopologyRequest, Workload, WorkloadPriorityClass, keys,
@@ -186,6 +187,7 @@ impl Catalog {
             if workload.is_copy() {
                 (info.labels).insert(keys::MULTIKUEUE_WORKER_POD.into(), "true".into());
             }
+            marks::add_start(&mut info, workload);
             add_check_updates(&mut info, workload).map_err(GrantError::Unfit)?;
             Ok(info)
         };

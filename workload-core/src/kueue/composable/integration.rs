@@ -50,6 +50,18 @@ pub trait Integration: Send + Sync + 'static {
     ) -> Result<Loaded<Self::Job>, ReadError> {
         self.load(key, cluster, workloads)
     }
+
+    /// Gives a job its [`census`](ComposableJob::census), if it is elastic.
+    async fn count_pods(
+        &self,
+        _job: &mut Self::Job,
+        _own: &mut Vec<SeenWorkload>,
+        _cluster: &Reader<'_>,
+        _workloads: &Workloads,
+        _options: &Options,
+    ) -> Result<(), ReadError> {
+        Ok(())
+    }
 }
 
 /// What an [`Integration`] found.

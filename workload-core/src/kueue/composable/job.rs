@@ -3,6 +3,8 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::outcome::{Completion, StopReason};
 use super::{JobContext, SeenWorkload, writes};
+use crate::kinds::Scaling;
+use crate::kueue::elastic::Census;
 use crate::kueue::podset::equivalence;
 use crate::kueue::{JobError, PodSet, PodSetInfo, ReclaimablePods, Workload, keys};
 use crate::object::{Condition, MetaExt};
@@ -62,19 +64,9 @@ impl Matching {
         context: &JobContext<'_>,
     ) -> Self {
         let (mut matching, uid) = (Self::default(), job.pinned().uid.as_str());
-        // Once it runs, a job's templates have what the admission added.
-        let is_placed_alike = |workload: &Workload| {
-            !job.is_suspended()
-                || job.finished().is_some()
-                || (job.pod_sets()).is_ok_and(|sets| equivalence::same_placement(&sets, workload))
-        };
         for workload in workloads {
             let is_controlled = workload.metadata.is_controlled_by(uid);
-            if is_controlled
-                && matching.matched.is_none()
-                && job.is_equivalent(workload, context)
-                && is_placed_alike(workload)
-            {
+            if is_controlled && matching.matched.is_none() && Self::fits(job, workload, context) {
                 matching.matched = Some(workload.clone());
             } else if is_controlled || workload.metadata.label(keys::JOB_UID) == Some(uid) {
                 matching.surplus.push(workload.clone());
@@ -87,6 +79,18 @@ impl Matching {
             }
         }
         matching
+    }
+
+    pub(in crate::kueue) fn fits(
+        job: &impl ComposableJob,
+        workload: &Workload,
+        context: &JobContext<'_>,
+    ) -> bool {
+        // Once it runs, a job's templates have what the admission added.
+        job.is_equivalent(workload, context)
+            && (!job.is_suspended()
+                || job.finished().is_some()
+                || (job.pod_sets()).is_ok_and(|sets| equivalence::same_placement(&sets, workload)))
     }
 }
 
@@ -184,6 +188,24 @@ pub trait ComposableJob: Clone + Send + Sync {
     /// What suspends a job that is not top level, without restoring it.
     #[doc(hidden)]
     fn suspend_as_child(&self) -> Result<Plan, JobError> {
+        Ok(Plan::new())
+    }
+
+    /// Whether it can be resized while it runs.
+    #[doc(hidden)]
+    fn scaling(&self) -> Scaling {
+        Scaling::Fixed
+    }
+
+    /// Its pods, if it is queued as an elastic job.
+    #[doc(hidden)]
+    fn census(&self) -> Option<&Census> {
+        None
+    }
+
+    /// What gives the templates of a suspended elastic job their gate.
+    #[doc(hidden)]
+    fn gate(&self) -> Result<Plan, JobError> {
         Ok(Plan::new())
     }
 

@@ -27,6 +27,10 @@ const BY_JOB: Index<CachedWorkload> = Index::new("job-name", |workload| {
     Vec::from_iter(workload.job_name().map(str::to_owned))
 });
 
+const BY_CHAIN: Index<CachedWorkload> = Index::new("workload-slice-name", |workload| {
+    Vec::from_iter(workload.slice.as_ref().map(|slice| slice.chain.clone()))
+});
+
 /// One that has no controller may be prebuilt for a job, or cut loose from it.
 fn may_be_for(workload: &CachedWorkload, kind: &Gvk) -> bool {
     if workload.is_of_pods {
@@ -51,6 +55,22 @@ impl Workloads {
 
     pub(in crate::kueue) fn declare(&self, declaration: Declaration) -> Declaration {
         declaration.index(&self.watch, &BY_JOB)
+    }
+
+    /// Makes [`job_of_chain`](Self::job_of_chain) work.
+    pub(in crate::kueue) fn declare_chains(&self, declaration: Declaration) -> Declaration {
+        declaration.index(&self.watch, &BY_CHAIN)
+    }
+
+    /// The key of the elastic job whose first slice had this name, if that is of our kind.
+    pub(in crate::kueue) fn job_of_chain(
+        &self,
+        cache: &Cache,
+        namespace: &str,
+        chain: &str,
+    ) -> Option<Key> {
+        let slices = cache.lookup(&self.watch, &BY_CHAIN, namespace, chain);
+        slices.ok()?.iter().find_map(|slice| self.job_of(slice))
     }
 
     pub(in crate::kueue) fn named(
@@ -105,8 +125,8 @@ impl Workloads {
             .collect()
     }
 
-    /// The state of the Workload that counts for a job of any kind: its newest unfinished one, or
-    /// else its newest.
+    /// The state of the Workload that counts for a job of any kind: the slice that it runs on, or
+    /// its newest unfinished one, or else its newest.
     pub(in crate::kueue) fn state_of(
         &self,
         cache: &Cache,
@@ -116,12 +136,19 @@ impl Workloads {
             namespace, name, ..
         } = &job.object;
         let found = cache.lookup(&self.watch, &BY_JOB, namespace, name)?;
-        let newest = (found.iter())
-            .filter(|workload| workload.controller_uid() == Some(&job.uid))
-            .max_by_key(|workload| {
-                let is_open = matches!(workload.state, State::Waiting | State::Admitted);
-                (is_open, workload.created_at)
-            });
+        let own = (found.iter()).filter(|workload| workload.controller_uid() == Some(&job.uid));
+        let mut slices = own.clone().filter_map(|workload| workload.slice.as_ref());
+        if slices.any(|slice| slice.carries_job) {
+            return Ok(Some(State::Admitted));
+        }
+        let newest = own.max_by_key(|workload| {
+            let is_open = matches!(workload.state, State::Waiting | State::Admitted);
+            (
+                is_open,
+                workload.created_at,
+                workload.state == State::Completed,
+            )
+        });
         Ok(newest.map(|workload| workload.state))
     }
 }

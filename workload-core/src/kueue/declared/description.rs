@@ -61,6 +61,7 @@ const SHIPPED: [&str; 6] = [
 /// | `priorityClass` | The path of a PriorityClass name that overrides the templates'. |
 /// | `controllerName` | What the kind's controller is called in `spec.managedBy`. It lets [MultiKueue](crate::kueue::GenericJob::controller_name) run the kind in other clusters. |
 /// | `skip` | A test: leave this object alone. |
+/// | `elastic` | `true` if the controller follows its counts while the job runs, so that a job may be [elastic](crate::kueue::Options::elastic_jobs). The Ray kinds have that from the table. |
 /// | `refuse` | A list of `{when, message}`: tests that the validating webhook refuses a job for. |
 /// | `helperPods` | A list of `{name, when, template, default, imageFrom}`: single pods that the controller runs `when` a test holds, from a `default` template if the job has none at `template`. |
 ///

@@ -58,6 +58,11 @@ impl Fields {
             for (path, type_) in sizing_fields(layout).chain(done) {
                 expect(path, type_);
             }
+            // An elastic job's pods are found by an annotation, which a schema may prune.
+            if self.elastic == Some(true) {
+                let metadata = layout.template.clone().key("metadata");
+                expect(&metadata.key("annotations"), FieldType::Any);
+            }
         }
         for helper in &self.helper_pods {
             expect(&helper.template, FieldType::PodTemplate);

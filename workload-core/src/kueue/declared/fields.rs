@@ -30,6 +30,7 @@ pub(super) struct Fields {
     pub(super) priority_class: Option<FieldPath>,
     pub(super) controller_name: Option<String>,
     pub(super) skip: Option<Predicate>,
+    pub(super) elastic: Option<bool>,
     #[serde(default)]
     pub(super) refuse: Vec<Refusal>,
     /// The entry that says which pods there are, if the description has no `podSets`.

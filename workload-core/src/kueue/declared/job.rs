@@ -11,10 +11,11 @@ use super::placement::place;
 use super::pods::{pod_sets, text};
 use super::predicate::Predicate;
 use crate::admission::FieldError;
-use crate::kinds::{ExpectedPods, KnownKind, Switch};
+use crate::kinds::{ExpectedPods, KnownKind, Refusal, Scaling, Switch};
+use crate::kueue::elastic::marks::is_gated;
 use crate::kueue::podset::equivalence;
 use crate::kueue::{
-    Completion, GenericJob, JobError, JobKind, PodSet, PodSetInfo, ReclaimablePods, Workload,
+    Completion, GenericJob, JobError, JobKind, PodSet, PodSetInfo, ReclaimablePods, Workload, keys,
 };
 use crate::path::{FieldPath, PathError};
 
@@ -23,6 +24,8 @@ const LAST_RUN: &str = "workload-core/last-run";
 /// It was admitted for all the pods that the table of known kinds expects.
 const FULLY_CHARGED: &str = "fully-charged";
 const STOPPED: &str = "stopped";
+const HANGS_WHEN_DELETED: &str = "turn fault tolerance off in an elastic job, since the pod that \
+                                  cleans up after its deletion would stay gated";
 
 /// An object read through a [`JobDescription`]. It serializes as the object.
 #[derive(Clone, Debug)]
@@ -41,6 +44,7 @@ impl JobKind<DeclaredJob> {
             expected,
         } = description;
         let controller_name = fields.controller_name.clone();
+        let may_scale = fields.scaling() != Scaling::Fixed;
         Self::with_decoder(resource, move |object| {
             fields.suspend.check(object)?;
             if let Some(assembly) = fields.assembly() {
@@ -53,6 +57,7 @@ impl JobKind<DeclaredJob> {
         })
         .expecting(expected)
         .run_by(controller_name)
+        .scalable(may_scale)
     }
 }
 
@@ -135,8 +140,23 @@ impl DeclaredJob {
         let known = table.flat_map(|table| table.refusals(&self.object));
         let own = self.fields.refuse.iter();
         let own = own.filter(|rule| rule.when.holds(&self.object));
+        let is_elastic = self.is_elastic();
+        let known = known.filter(|it| !(is_elastic && matches!(it, Refusal::Autoscaling(_))));
         let known = known.map(|refusal| refusal.to_string());
-        known.chain(own.map(|rule| rule.message.clone())).collect()
+        let hangs = (self.fields.table)
+            .filter(|table| is_elastic && table.cleans_up_in_a_pod(&self.object))
+            .map(|_| HANGS_WHEN_DELETED.to_owned());
+        let own = own.map(|rule| rule.message.clone());
+        known.chain(hangs).chain(own).collect()
+    }
+
+    /// Whether the pods that it gains wait for quota. A child's do only if it has its owner's gate.
+    fn is_elastic(&self) -> bool {
+        let metadata = &self.object["metadata"];
+        let is_gated = || self.pod_sets().is_ok_and(|sets| sets.iter().all(is_gated));
+        metadata["annotations"][keys::ELASTIC_JOB] == "true"
+            && self.scaling() != Scaling::Fixed
+            && (metadata["ownerReferences"][0].is_null() || is_gated())
     }
 
     /// By the description's own test if it has one, and else by the table.
@@ -208,8 +228,16 @@ impl GenericJob for DeclaredJob {
     fn restore(&mut self, infos: &[PodSetInfo]) -> Result<bool, JobError> {
         let pods = self.fields.pods(&self.object)?;
         let restore = |info: &PodSetInfo, template: &mut Value| info.restore(template).map(drop);
+        // A new elastic job is given its gate this way.
+        let has_run = !self.is_suspended()
+            || self.last_run().is_some()
+            || pod_sets(&pods)?
+                .iter()
+                .any(|set| set.started_by().is_some());
         let changed = self.change_templates(pods, infos, restore)?;
-        self.set_last_run(STOPPED)?;
+        if has_run {
+            self.set_last_run(STOPPED)?;
+        }
         Ok(changed)
     }
 
@@ -277,6 +305,10 @@ impl GenericJob for DeclaredJob {
             .flatten()
             .filter_map(done)
             .collect()
+    }
+
+    fn scaling(&self) -> Scaling {
+        self.fields.scaling()
     }
 
     fn skip(&self) -> bool {

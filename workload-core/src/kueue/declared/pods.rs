@@ -4,13 +4,22 @@ use serde_json::Value;
 
 use super::beside;
 use super::fields::{Fields, HelperPod};
-use crate::kinds::{Assembly, ExpectedPods, LocatedTemplate, TemplateLayout};
+use crate::kinds::{Assembly, ExpectedPods, KnownKind, LocatedTemplate, Scaling, TemplateLayout};
 use crate::kueue::{JobError, PodSet};
 use crate::path::FieldPath;
 
 impl Fields {
     pub(super) fn assembly(&self) -> Option<&'static Assembly> {
         self.table_pods?.assembly()
+    }
+
+    pub(super) fn scaling(&self) -> Scaling {
+        let known = self.table.map_or(Scaling::Fixed, KnownKind::scaling);
+        match (self.elastic, known) {
+            (Some(false), _) => Scaling::Fixed,
+            (Some(true), Scaling::Fixed) => Scaling::BySpec,
+            _ => known,
+        }
     }
 
     pub(super) fn pods(&self, object: &Value) -> Result<Vec<ExpectedPods>, JobError> {

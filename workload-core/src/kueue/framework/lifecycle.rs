@@ -4,6 +4,7 @@ use super::pass::{Decision, Pass, first};
 use crate::kueue::composable::catalog::GrantError;
 use crate::kueue::composable::writes::{self, Requeue};
 use crate::kueue::composable::{ComposableJob, Start};
+use crate::kueue::elastic::marks::predecessor_of;
 use crate::kueue::metadata::{admission_gates, queue_name};
 use crate::kueue::{Completion, StopReason, Workload, WorkloadSpec};
 use crate::object::Condition;
@@ -53,10 +54,18 @@ impl<J: ComposableJob> Pass<'_, J> {
             // A job of several objects may be waiting and running at once.
             (true, false) => Ok(not_admitted()?.and(self.wait(workload))),
             (false, true) if !job.is_stopping() => Ok(Plan::new()),
+            // Kueue finishes a slice once its replacement has quota, before that has passed its checks.
+            (false, false) if !job.is_stopping() && self.has_taken_over(workload) => {
+                Ok(Plan::new())
+            }
             (false, _) => not_admitted(),
         };
         let batch = self.batching_until(workload).into_iter();
         first(batch.fold(Plan::new(), Plan::waking_at), plan)
+    }
+
+    fn has_taken_over(&self, slice: &Workload) -> bool {
+        self.job.census().is_some() && slice.is_reserved() && predecessor_of(slice).is_some()
     }
 
     /// The Workload has finished or is being deleted, so nothing may go on running on it.

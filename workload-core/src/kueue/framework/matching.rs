@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::pass::{Decision, Pass, first, refusal};
 use crate::kueue::composable::{ComposableJob, JobContext, Matching, SeenWorkload, writes};
+use crate::kueue::elastic::marks::{is_elastic, make_slice, slice_name};
 use crate::kueue::metadata::{adds_gates, prebuilt_workload};
 use crate::kueue::podset::validation::check_pod_sets;
 use crate::kueue::{PodSet, PriorityClassRef, ReclaimablePods, StopReason, Workload, keys};
@@ -31,6 +32,9 @@ pub(super) fn decide<J: ComposableJob>(
             pass.follow_prebuilt(name, named.map(|workload| &**workload)),
         );
     }
+    if let Some(census) = job.census() {
+        return Pass { job: &job, context }.follow_slices(workloads, census);
+    }
     let Matching {
         matched,
         surplus,
@@ -42,8 +46,7 @@ pub(super) fn decide<J: ComposableJob>(
     let pass = Pass { job: &job, context };
     let rest = match matched {
         Some(_) if !surplus.is_empty() => Ok(pass.discard(&surplus)),
-        Some(workload) if pass.is_beyond_repair(&workload) => Ok(pass.discard(&[workload])),
-        Some(workload) => pass.follow_with_priority(&workload),
+        Some(workload) => pass.follow_match(&workload),
         None => pass.replace(&surplus),
     };
     let plan = first(upkeep, rest)?;
@@ -84,9 +87,16 @@ fn is_admitted_for_less(workload: &Workload) -> bool {
 }
 
 impl<J: ComposableJob> Pass<'_, J> {
+    pub(super) fn follow_match(&self, workload: &SeenWorkload) -> Decision {
+        if self.is_beyond_repair(workload) {
+            return Ok(self.discard(std::slice::from_ref(workload)));
+        }
+        self.follow_with_priority(workload)
+    }
+
     /// Whether the Workload of a job that is yet to start lacks what Kueue lets nobody add: an
     /// admission gate, or quota, for pods that were reclaimed and are needed again or for an edit.
-    fn is_beyond_repair(&self, workload: &Observed<Workload>) -> bool {
+    pub(super) fn is_beyond_repair(&self, workload: &Observed<Workload>) -> bool {
         let reclaimed = &workload.status.reclaimable_pods;
         let is_short = || {
             let reported = self.reclaimable_pods(workload);
@@ -151,7 +161,14 @@ impl<J: ComposableJob> Pass<'_, J> {
     }
 
     /// Follows the job's priority label, then the Workload. A missing class must not hold up an eviction.
-    fn follow_with_priority(&self, workload: &Observed<Workload>) -> Decision {
+    pub(super) fn follow_with_priority(&self, workload: &Observed<Workload>) -> Decision {
+        match self.reprioritize(workload) {
+            Ok(update) => first(update, self.follow(workload)),
+            Err(missing) => first(self.follow(workload)?, Err(missing)),
+        }
+    }
+
+    pub(super) fn reprioritize(&self, workload: &Observed<Workload>) -> Decision {
         let current = workload.priority_class();
         let stale = match &current {
             None => !self.workload_class().is_empty(),
@@ -159,25 +176,23 @@ impl<J: ComposableJob> Pass<'_, J> {
             Some(PriorityClassRef::Pod(_)) => false,
         };
         if !stale || workload.is_finished() || workload.is_deleting() {
-            return self.follow(workload);
+            return Ok(Plan::new());
         }
         let mut updated = Workload::clone(workload);
-        if let Err(missing) = self.prioritize(&mut updated) {
-            return first(self.follow(workload)?, Err(missing));
-        }
+        self.prioritize(&mut updated)?;
         // While quota is reserved, Kueue accepts another class only of the same kind.
         if workload.is_reserved()
             && updated.priority_class().as_ref().map(discriminant)
                 != current.as_ref().map(discriminant)
         {
-            return self.follow(workload);
+            return Ok(Plan::new());
         }
         let write = writes::change_spec(workload, &updated.spec);
-        first(self.updated(workload, write), self.follow(workload))
+        Ok(self.updated(workload, write))
     }
 
     /// Deals with a job that none of its Workloads fits, or that has none.
-    fn replace(&self, surplus: &[SeenWorkload]) -> Decision {
+    pub(super) fn replace(&self, surplus: &[SeenWorkload]) -> Decision {
         if self.job.finished().is_some() {
             return Ok(self.discard(surplus).and(self.finalize()?));
         }
@@ -197,12 +212,19 @@ impl<J: ComposableJob> Pass<'_, J> {
             _ if !plan.is_empty() || (self.has_pods() && (reserved || surplus.is_empty())) => {
                 Ok(plan)
             }
-            [] => self.compose(|workload| self.create(&workload)),
+            [] => self.compose(|mut workload| {
+                if self.job.census().is_some() {
+                    let name = slice_name(self.job.pinned(), self.job.metadata(), |_| false);
+                    make_slice(&mut workload, name, None);
+                }
+                self.create(&workload)
+            }),
             [only]
                 if self.job.is_suspended()
                     && !only.is_reserved()
                     && !only.is_finished()
                     && !only.is_deleting()
+                    && is_elastic(&only.metadata) == self.job.census().is_some()
                     && !only.metadata.owners().is_empty() =>
             {
                 self.compose(|mut fresh| {
@@ -230,7 +252,7 @@ impl<J: ComposableJob> Pass<'_, J> {
         }
     }
 
-    fn compose(&self, store: impl FnOnce(Workload) -> Plan) -> Decision {
+    pub(super) fn compose(&self, store: impl FnOnce(Workload) -> Plan) -> Decision {
         let refuse = |error| self.refusal(error);
         let mut job = self.job.clone();
         let preparation = job.prepare(self.context).map_err(refuse)?;
@@ -266,7 +288,7 @@ impl<J: ComposableJob> Pass<'_, J> {
         })
     }
 
-    fn create(&self, workload: &Workload) -> Plan {
+    pub(super) fn create(&self, workload: &Workload) -> Plan {
         Plan::new()
             .then(Write::create(json!(workload)))
             .then(self.event("CreatedWorkload", "Created", workload))

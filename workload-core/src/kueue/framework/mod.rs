@@ -7,6 +7,7 @@ mod matching;
 mod pass;
 mod reconciler;
 mod report;
+mod slices;
 mod snapshot;
 
 pub use reconciler::JobReconciler;

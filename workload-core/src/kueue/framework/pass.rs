@@ -4,6 +4,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use crate::kinds::grace_seconds;
 use crate::kueue::composable::{ComposableJob, JobContext, SeenWorkload, Stop, writes};
+use crate::kueue::elastic::{Census, Sizes};
 use crate::kueue::{JobError, PodSet, StopReason, Workload};
 use crate::reconcile::{Event, Observed, Pinned, Plan, ReconcileError};
 
@@ -48,6 +49,17 @@ pub(super) fn refusal(job: &Pinned, error: JobError) -> ReconcileError {
 impl<J: ComposableJob> Pass<'_, J> {
     pub(super) fn has_pods(&self) -> bool {
         self.job.finished().is_none() && self.job.is_active(self.context.now())
+    }
+
+    /// What an elastic job asks for and runs.
+    pub(super) fn sizes(&self) -> Option<Sizes> {
+        let census = self.job.census()?;
+        Some(self.sizes_of(&self.job.pod_sets().ok()?, census))
+    }
+
+    pub(super) fn sizes_of(&self, sets: &[PodSet], census: &Census) -> Sizes {
+        let done = self.job.reclaimable_pods();
+        Sizes::new(sets, &done, census, self.context.now())
     }
 
     pub(super) fn stop(

@@ -24,6 +24,7 @@ use crate::reconcile::{
 /// | the Workload is admitted | starts the job on the flavors that it was given |
 /// | the Workload is evicted | stops and restores the job, and once no pod runs, releases the quota |
 /// | the job is edited | updates a waiting Workload, or stops the job and replaces an admitted one |
+/// | an [elastic](Options::elastic_jobs) job is scaled | resizes or replaces its Workload, and ungates the pods that are admitted |
 /// | the job finishes or is deleted | finishes the Workload, which frees the quota |
 /// | a queued job owns the job | makes no Workload, and suspends it while its owner is not admitted |
 #[derive(Debug)]
@@ -171,6 +172,11 @@ impl<I: Integration> Reconciler for JobReconciler<I> {
                     .standing(key.namespace(), job.metadata(), job.is_top_level(), cluster)
                     .await?;
                 catalog = self.catalog.read(cluster)?;
+                let (all, options) = (&self.workloads, &self.scope.options);
+                (self
+                    .integration
+                    .count_pods(job, workloads, cluster, all, options))
+                .await?;
                 if let Some(name) = prebuilt_workload(job.metadata()) {
                     workloads.retain(|workload| workload.name() != name);
                     if let Named::Whole(prebuilt) =

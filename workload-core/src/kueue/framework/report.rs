@@ -34,7 +34,10 @@ impl<J: ComposableJob> Pass<'_, J> {
             })
             .or_else(|| {
                 let is_wanted = self.context.options.reports_pods_ready;
-                let ready = is_wanted.then(|| pods_ready(workload, job.pods_ready()))?;
+                let is_ready = || {
+                    job.pods_ready() || self.sizes().is_some_and(|it| it.is_ready_within(workload))
+                };
+                let ready = is_wanted.then(|| pods_ready(workload, is_ready()))?;
                 writes::apply_conditions(workload, "kueue-job-controller-PodsReady", &[ready], now)
             })
     }
@@ -51,6 +54,9 @@ impl<J: ComposableJob> Pass<'_, J> {
     /// Kueue takes these off a pod set's whole count, so under partial admission they include the
     /// pods that were never admitted.
     pub(super) fn reclaimable_pods(&self, workload: &Workload) -> Vec<ReclaimablePods> {
+        if let Some(sizes) = self.sizes() {
+            return sizes.reclaimable(workload);
+        }
         let mut reported = self.job.reclaimable_pods();
         for (index, stored) in workload.spec.pod_sets.iter().enumerate() {
             let mut all = reported.iter_mut().filter(|pods| pods.count > 0);

@@ -126,7 +126,7 @@ impl<J: ComposableJob> JobSnapshot<J> {
             Standing::Child(Parent::Admitted) if runs() => Ok(pass.discard(&own)),
             standing if matches!(standing, Standing::Queued) || !own.is_empty() => {
                 let plan = matching::decide(job.clone(), workloads, context)?;
-                pass.watch_suspension(workloads, plan)
+                pass.watch_elasticity(workloads, pass.watch_suspension(workloads, plan)?)
             }
             Standing::Child(Parent::Waiting) if runs() => suspend(),
             Standing::Unknown(error) => {

@@ -2,6 +2,8 @@ use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 
 use crate::admission::FieldError;
+use crate::kinds::Scaling;
+use crate::kueue::elastic::marks;
 use crate::kueue::podset::computed;
 use crate::kueue::{
     Completion, JobError, PodSet, PodSetInfo, ReclaimablePods, StopReason, Workload,
@@ -121,6 +123,14 @@ pub trait GenericJob: Clone + Serialize + Send + Sync + 'static {
         Vec::new()
     }
 
+    /// Whether it can be resized while it runs, which lets its users ask for an
+    /// [elastic job](crate::kueue::Options::elastic_jobs). Its [`pod_sets`](Self::pod_sets) then have
+    /// to show what [`run`](Self::run) and [`restore`](Self::restore) did, and its pods to get the
+    /// labels, annotations and scheduling gates of their templates.
+    fn scaling(&self) -> Scaling {
+        Scaling::Fixed
+    }
+
     /// The states that stop a running job, each stored before the next. By default there is one:
     /// suspended and restored. `original` is `None` if the Workload that knew it is gone.
     ///
@@ -194,4 +204,13 @@ pub(in crate::kueue) fn restored<J: GenericJob>(job: &J, original: Option<&[PodS
     } else {
         job.clone()
     }
+}
+
+/// Gives each template of a suspended job the gate of an elastic one.
+pub(in crate::kueue) fn gate(job: &mut impl GenericJob) -> Result<(), JobError> {
+    let sets = job.pod_sets()?;
+    let infos = sets.iter().map(PodSetInfo::of);
+    let mut infos = infos.collect::<Result<Vec<_>, _>>()?;
+    infos.iter_mut().for_each(marks::add_gate);
+    job.restore(&infos).map(drop)
 }

@@ -7,7 +7,10 @@ use serde_json::value::RawValue;
 use super::cached::CachedJob;
 use super::single::SingleJob;
 use super::{GenericJob, JobKind};
-use crate::kueue::composable::{CachedWorkload, Integration, Loaded, SeenWorkload, Workloads};
+use crate::kueue::composable::{
+    CachedWorkload, ComposableJob, Integration, Loaded, SeenWorkload, Workloads,
+};
+use crate::kueue::elastic::{rules, watch};
 use crate::kueue::{Options, keys};
 use crate::object::{ApiResource, MetaExt, ObjectRef, lean_metadata, without_managed_fields};
 use crate::reconcile::{
@@ -124,6 +127,11 @@ impl<J: GenericJob> Integration for JobKind<J> {
         let (jobs, for_jobs, for_workloads) =
             (self.jobs.clone(), workloads.clone(), workloads.clone());
         let for_namespaces = workloads.clone();
+        let declaration = if options.elastic_jobs && self.may_scale {
+            watch::declare(declaration, workloads)
+        } else {
+            declaration
+        };
         let declaration = declaration
             .awaiting(self.is_declared.then(|| self.resource().clone()))
             .expect_fields(self.resource(), self.expected_fields.clone())
@@ -194,5 +202,20 @@ impl<J: GenericJob> Integration for JobKind<J> {
                 workloads,
             }),
         }
+    }
+
+    async fn count_pods(
+        &self,
+        job: &mut SingleJob<J>,
+        own: &mut Vec<SeenWorkload>,
+        cluster: &Reader<'_>,
+        workloads: &Workloads,
+        options: &Options,
+    ) -> Result<(), ReadError> {
+        if rules::applies(job, own, options) {
+            let census = watch::observe(job.pinned(), job.scaling(), own, workloads, cluster);
+            job.census = Some(census.await?);
+        }
+        Ok(())
     }
 }

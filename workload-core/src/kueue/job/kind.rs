@@ -21,6 +21,8 @@ pub struct JobKind<J> {
     /// The CRD of such a kind is another project's, and may come later.
     pub(super) is_declared: bool,
     controller_name: Option<String>,
+    /// False if none of its jobs can be resized, so that no pods need be watched.
+    pub(super) may_scale: bool,
 }
 
 type Decoder<J> = dyn Fn(&Value) -> Result<J, JobError> + Send + Sync;
@@ -54,6 +56,7 @@ impl<J: GenericJob> JobKind<J> {
             expected_fields: Vec::new(),
             is_declared: false,
             controller_name: J::controller_name().map(str::to_owned),
+            may_scale: true,
         }
     }
 
@@ -70,6 +73,10 @@ impl<J: GenericJob> JobKind<J> {
             controller_name,
             ..self
         }
+    }
+
+    pub(in crate::kueue) fn scalable(self, may_scale: bool) -> Self {
+        Self { may_scale, ..self }
     }
 
     /// Asks for permission to write the jobs' status, which a custom stop may need.
@@ -115,6 +122,7 @@ impl<J> Clone for JobKind<J> {
             expected_fields: self.expected_fields.clone(),
             is_declared: self.is_declared,
             controller_name: self.controller_name.clone(),
+            may_scale: self.may_scale,
         }
     }
 }

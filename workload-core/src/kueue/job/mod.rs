@@ -7,5 +7,5 @@ mod kind;
 mod single;
 
 pub use generic::GenericJob;
-pub(super) use generic::restored;
+pub(super) use generic::{gate, restored};
 pub use kind::JobKind;

@@ -7,7 +7,9 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
 use super::GenericJob;
+use crate::kinds::Scaling;
 use crate::kueue::composable::{ComposableJob, JobContext, Start, Stop};
+use crate::kueue::elastic::Census;
 use crate::kueue::podset::computed;
 use crate::kueue::{Completion, JobError, PodSet, PodSetInfo, ReclaimablePods, Workload, keys};
 use crate::object::{Condition, carry_over, merge_patch};
@@ -21,6 +23,7 @@ pub struct SingleJob<J> {
     is_remote: bool,
     /// Whether the pods that its status shows are taken to exist.
     has_current_status: bool,
+    pub(super) census: Option<Census>,
 }
 
 impl<J: GenericJob> SingleJob<J> {
@@ -31,6 +34,7 @@ impl<J: GenericJob> SingleJob<J> {
             job,
             is_remote,
             has_current_status: !is_remote,
+            census: None,
         }
     }
 
@@ -196,7 +200,7 @@ impl<J: GenericJob> ComposableJob for SingleJob<J> {
         let is_unrestored = || {
             let started = |(workload, sets): &(&Observed<Workload>, Vec<PodSet>)| {
                 sets.iter()
-                    .any(|set| set.started_by() == Some(workload.name()))
+                    .any(|set| set.is_started_for(&workload.metadata))
             };
             known.as_ref().is_some_and(started)
                 && (original.as_ref())
@@ -227,6 +231,20 @@ impl<J: GenericJob> ComposableJob for SingleJob<J> {
             "Suspended",
             "The job that owns this one is not admitted",
         ))
+    }
+
+    fn scaling(&self) -> Scaling {
+        self.job.scaling()
+    }
+
+    fn census(&self) -> Option<&Census> {
+        self.census.as_ref()
+    }
+
+    fn gate(&self) -> Result<Plan, JobError> {
+        let mut gated = self.job.clone();
+        super::gate(&mut gated)?;
+        self.store(&[gated])
     }
 
     fn reclaimable_pods(&self) -> Vec<ReclaimablePods> {

@@ -73,10 +73,7 @@ pub(in crate::kueue) fn same_placement(job: &[PodSet], workload: &Workload) -> b
     job.iter()
         .zip(&workload.spec.pod_sets)
         .all(|(ours, theirs)| {
-            let is_unrestored = ours
-                .started_by()
-                .is_some_and(|name| Some(name) == workload.metadata.name.as_deref());
-            is_unrestored || is_placed_alike(ours, theirs, workload)
+            ours.is_started_for(&workload.metadata) || is_placed_alike(ours, theirs, workload)
         })
 }
 

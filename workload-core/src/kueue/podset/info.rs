@@ -153,6 +153,8 @@ impl PodSetInfo {
             gates.retain(|gate| {
                 gate.name != keys::TOPOLOGY_GATE || self.scheduling_gates.contains(gate)
             });
+            // Its pods would count against the elastic job that it was copied from.
+            merged.annotations.remove(keys::WORKLOAD_SLICE_NAME);
         }
         merged.merge(self)?;
         merged.restore(template).map(|_| ())

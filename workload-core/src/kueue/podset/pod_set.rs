@@ -1,9 +1,11 @@
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{TopologyRequest, template};
 use crate::kinds::{LocatedTemplate, PodIndexing};
 use crate::kueue::{JobError, keys};
+use crate::object::MetaExt;
 use crate::resources::{PodRequests, RequestsError, ResourceList};
 
 /// Some pods made from one template: the unit that Kueue finds quota for.
@@ -109,6 +111,21 @@ impl PodSet {
     /// The Workload whose admission has been merged into the template, if one has.
     pub(in crate::kueue) fn started_by(&self) -> Option<&str> {
         self.template["metadata"]["annotations"][keys::WORKLOAD].as_str()
+    }
+
+    /// The first slice of the chain that it was started in, if it is an elastic job's.
+    pub(in crate::kueue) fn started_in(&self) -> Option<&str> {
+        self.template["metadata"]["annotations"][keys::WORKLOAD_SLICE_NAME].as_str()
+    }
+
+    /// Whether the template has the admission of this Workload, or of an earlier slice of its chain.
+    pub(in crate::kueue) fn is_started_for(&self, workload: &ObjectMeta) -> bool {
+        let is = |mark: Option<&str>, name| mark.is_some() && mark == name;
+        is(self.started_by(), workload.name.as_deref())
+            || is(
+                self.started_in(),
+                workload.annotation(keys::WORKLOAD_SLICE_NAME),
+            )
     }
 
     /// Drops the labels and annotations that an earlier admission left on the template.

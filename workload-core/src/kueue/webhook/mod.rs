@@ -4,9 +4,12 @@ pub(super) mod labels;
 mod view;
 
 use async_trait::async_trait;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
 use self::labels::{DefaultQueues, Side};
+use super::elastic::{marks, rules};
+use super::job::gate;
 use super::metadata::queue_name;
 use super::multikueue::{Dispatching, managed_by};
 use super::podset::topology;
@@ -33,8 +36,8 @@ pub struct JobWebhook<J> {
 
 impl<J: GenericJob> JobWebhook<J> {
     /// Suspends a new job that is to be queued. If it names no queue and its namespace has a
-    /// LocalQueue called `default`, it is put in that one. On a
-    /// [MultiKueue manager](Options::multikueue_manager) it also sets `spec.managedBy`.
+    /// LocalQueue called `default`, it is put in that one. An elastic job's templates get their gate.
+    /// On a [MultiKueue manager](Options::multikueue_manager) it also sets `spec.managedBy`.
     pub fn defaulting(kind: JobKind<J>, options: Options) -> Self {
         Self::new(Phase::Mutating, kind, options)
     }
@@ -115,22 +118,36 @@ impl<J: GenericJob> JobWebhook<J> {
             _ => None,
         };
         let before = view.object()?;
-        Ok(match self.held_back(&before, joins_default_queue) {
-            Ok(mut after) => {
-                if let Some(controller) = replaced {
-                    managed_by::hand_over(&mut after, controller);
+        Ok(
+            match self.held_back(&before, &metadata, joins_default_queue) {
+                Ok(mut after) => {
+                    if let Some(controller) = replaced {
+                        managed_by::hand_over(&mut after, controller);
+                    }
+                    Response::mutated(&before, &after)
                 }
-                Response::mutated(&before, &after)
-            }
-            Err(error) => Response::validated([FieldError::internal("", error)]),
-        })
+                Err(error) => Response::validated([FieldError::internal("", error)]),
+            },
+        )
     }
 
     /// The object with the changes that suspend it.
-    fn held_back(&self, object: &Value, joins_default_queue: bool) -> Result<Value, JobError> {
+    fn held_back(
+        &self,
+        object: &Value,
+        metadata: &ObjectMeta,
+        joins_default_queue: bool,
+    ) -> Result<Value, JobError> {
         let mut job = self.kind.decode(object)?;
         let running = serde_json::to_value(&job).map_err(JobError::other)?;
         job.suspend();
+        // The validating webhook says what is wrong with a job that has no pod sets.
+        if marks::is_elastic(metadata)
+            && rules::obstacle(metadata, job.scaling(), &self.scope.options).is_none()
+            && job.pod_sets().is_ok()
+        {
+            gate(&mut job)?;
+        }
         let suspended = serde_json::to_value(job).map_err(JobError::other)?;
         let mut after = carry_over(object, &running, &suspended);
         if joins_default_queue {
@@ -189,6 +206,8 @@ impl<J: GenericJob> JobWebhook<J> {
             ));
         }
         errors.extend(job.validate(old_job.as_ref()));
+        let old = (old_metadata.as_ref().zip(old_job.as_ref())).filter(|_| was_queued);
+        errors.extend(rules::validate((&metadata, &job), old, &self.scope.options));
         // An update is refused only for faults that it brings in; else the job could never be stopped.
         if old_job.is_none_or(|old| pod_set_faults(&old).is_empty()) {
             errors.extend(pod_set_faults(&job));

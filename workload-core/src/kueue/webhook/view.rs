@@ -15,6 +15,7 @@ const POD_SPEC: Keep = Only(&[
     ("initContainers", CONTAINER),
     ("overhead", All),
     ("resources", All),
+    ("schedulingGates", All),
 ]);
 const SPEC: Keep = Only(&[
     ("completionMode", All),

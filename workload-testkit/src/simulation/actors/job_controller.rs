@@ -55,6 +55,10 @@ fn is_indexed(job: &Object) -> bool {
     job["spec"]["completionMode"] == "Indexed"
 }
 
+fn is_in_range(job: &Object, index: usize) -> bool {
+    !is_indexed(job) || number(job, "completions").is_none_or(|end| index < end)
+}
+
 fn index_of(pod: &Object) -> usize {
     let index = pod.label(INDEX).and_then(|index| index.parse().ok());
     index.unwrap_or(0)
@@ -77,7 +81,8 @@ impl Ended {
                 _ => active.push(pod),
             }
         }
-        let completed_indexes: BTreeSet<usize> = self.succeeded.values().copied().collect();
+        let mut completed_indexes: BTreeSet<usize> = self.succeeded.values().copied().collect();
+        completed_indexes.retain(|index| is_in_range(job, *index));
         let limit = number(job, "backoffLimitPerIndex").unwrap_or(usize::MAX);
         let is_spent =
             |index: &usize| self.failed.values().filter(|own| *own == index).count() > limit;
@@ -176,7 +181,16 @@ impl JobController {
         } else {
             (number(job, "parallelism").unwrap_or(1)).min(progress.remaining(job))
         };
-        for pod in progress.active.split_off(wanted.min(progress.active.len())) {
+        // A Job that shrinks loses the pods whose index is gone, and then those without a node.
+        let is_wanted = |pod: &Object| is_in_range(job, index_of(pod));
+        (progress.active).sort_by_key(|pod| (!is_wanted(pod), pod["spec"]["nodeName"].is_null()));
+        let kept = progress
+            .active
+            .iter()
+            .take(wanted)
+            .filter(|pod| is_wanted(pod))
+            .count();
+        for pod in progress.active.split_off(kept) {
             ended.interrupted.insert(pod.uid().to_owned());
             cluster.delete(&pod)?;
             (progress.terminating).extend(cluster.get(&POD, pod.namespace(), pod.name()));

@@ -9,7 +9,7 @@ use workload_core::reconcile::{ApiError, Ownership, Write};
 use workload_core::resources::{PodRequests, Quantity, ResourceList};
 
 use super::{Actor, ActorError, check_states, set_condition};
-use crate::json::{condition, items, time_of};
+use crate::json::{condition, items, predecessor, time_of};
 use crate::simulation::kinds::WORKLOAD;
 use crate::simulation::{Change, Cluster, Object};
 
@@ -44,7 +44,8 @@ const OWN_FIELDS: [&str; 4] = [
 /// `kueue-admission` and leaves it to the job's reconciler to give an evicted Workload's quota back.
 ///
 /// It follows v0.19: it finishes a Workload that has lost its owner, and does not queue one that has
-/// an admission gate or waits for replacement pods.
+/// an admission gate or waits for replacement pods. It charges the slice of an elastic job for what
+/// that adds, and finishes the slice that it replaces.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Kueue {
@@ -94,7 +95,7 @@ impl Kueue {
     }
 
     /// Behaves as v0.17 does, which leaves an orphaned Workload its quota, and knows nothing of
-    /// admission gates and replacement pods.
+    /// admission gates, replacement pods and slices.
     pub fn v0_17(mut self) -> Self {
         self.is_v0_17 = true;
         self
@@ -122,6 +123,10 @@ impl Kueue {
         let gates =
             workload["metadata"]["annotations"]["kueue.x-k8s.io/admission-gated-by"].as_str();
         !self.is_v0_17 && gates.is_some_and(|gates| !gates.is_empty())
+    }
+
+    fn replaces(&self, slice: &Object, earlier: &Object) -> bool {
+        !self.is_v0_17 && replaces(slice, earlier)
     }
 
     /// Looks after a Workload that needs no new quota, and says whether that took a write.
@@ -184,8 +189,9 @@ impl Kueue {
         workload: &Object,
         holders: &[&Object],
     ) -> Result<bool, ActorError> {
-        let mut free = self.quota.clone();
-        for holder in holders {
+        let (mut free, mut holders) = (self.quota.clone(), holders.to_vec());
+        holders.retain(|holder| !self.replaces(workload, holder));
+        for holder in &holders {
             free = free.checked_sub(&total(&demand(holder, None)?)?)?;
         }
         let fits = |needed: &ResourceList, free: &ResourceList| {
@@ -204,7 +210,7 @@ impl Kueue {
                 self.reserve(cluster, workload, &demand)?;
                 return Ok(true);
             }
-            let mut victims = holders.to_vec();
+            let mut victims = holders.clone();
             victims.retain(|holder| priority(holder) < priority(workload));
             victims.sort_by_key(|holder| (!holder.is_true("Evicted"), priority(holder)));
             let mut freed = free.clone();
@@ -266,6 +272,18 @@ impl Actor for Kueue {
             }))?;
         }
         let workloads = cluster.list(&WORKLOAD);
+        for slice in workloads.iter().filter(|slice| holds_quota(slice)) {
+            let is_replaced = |old: &&Object| self.replaces(slice, old) && holds_quota(old);
+            if let Some(old) = workloads.iter().find(is_replaced) {
+                apply(
+                    cluster,
+                    old,
+                    None,
+                    [("Finished", true, "WorkloadSliceReplaced")],
+                )?;
+                return Ok(());
+            }
+        }
         for workload in &workloads {
             if self.tend(cluster, workload)? {
                 return Ok(());
@@ -311,6 +329,10 @@ impl Actor for Kueue {
 
 pub(in crate::simulation) fn holds_quota(workload: &Object) -> bool {
     workload.is_true("QuotaReserved") && !workload.is_true("Finished")
+}
+
+pub(in crate::simulation) fn replaces(slice: &Object, earlier: &Object) -> bool {
+    predecessor(slice) == Some(earlier.name()) && slice.namespace() == earlier.namespace()
 }
 
 fn priority(workload: &Object) -> i64 {

@@ -20,7 +20,7 @@ pub(super) use garbage_collector::GarbageCollector;
 pub use job_controller::JobController;
 pub use kubelet::{Kubelet, PodFate};
 pub use kueue::Kueue;
-pub(super) use kueue::holds_quota;
+pub(super) use kueue::{holds_quota, replaces};
 pub use multikueue::MultiKueue;
 pub use random_users::RandomUsers;
 pub use script::Script;

@@ -141,8 +141,10 @@ pub(super) fn check_update(old: &Object, json: &Value) -> Result<(), ApiError> {
             Some("spec.schedulingGates can only be removed")
         }
     } else if *old.gvk() == WORKLOAD {
-        (old.is_true("QuotaReserved") && (changed("podSets") || changed("queueName")))
-            .then_some("spec.podSets and spec.queueName cannot change while quota is reserved")
+        let is_kept = !changed("queueName") && workloads::only_shrinks(before, after);
+        (old.is_true("QuotaReserved") && !is_kept).then_some(
+            "spec.podSets and spec.queueName cannot change while quota is reserved, but for a lower count",
+        )
     } else {
         None
     };

@@ -1,6 +1,6 @@
 //! What Kueue's CRD and webhook refuse in a Workload.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::json::items;
 
@@ -45,6 +45,19 @@ pub(super) fn problem(old: Option<&Value>, workload: &Value) -> Option<String> {
         ));
     }
     repeated_key(spec)
+}
+
+/// Whether two specs have the same pod sets, but for counts that have fallen.
+pub(super) fn only_shrinks(before: &Value, after: &Value) -> bool {
+    let [before, after] = [before, after].map(|spec| items(&spec["podSets"]));
+    let shrinks = |(old, new): (&Value, &Value)| {
+        let mut restored = new.clone();
+        if new["count"].as_i64() < old["count"].as_i64() {
+            json_patch::merge(&mut restored, &json!({"count": old["count"]}));
+        }
+        restored == *old
+    };
+    before.len() == after.len() && before.iter().zip(after).all(shrinks)
 }
 
 fn gates(workload: &Value) -> impl Iterator<Item = &str> {
