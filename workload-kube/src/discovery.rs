@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use kube::core::Request;
+use workload_core::kueue::{KueueVersion, Workload};
 use workload_core::names::{InvalidName, NameRule};
 use workload_core::object::Gvk;
 
@@ -26,6 +27,15 @@ impl Endpoint {
             plural: "pods".to_owned(),
             namespaced: true,
         }
+    }
+
+    /// Where a kind is if it is served at all; `None` for text that cannot name one.
+    pub(crate) fn presumed(gvk: &Gvk, plural: &str, namespaced: bool) -> Option<Self> {
+        Some(Self {
+            root: root(gvk).filter(|_| NameRule::DnsLabel.accepts(plural))?,
+            plural: plural.to_owned(),
+            namespaced,
+        })
     }
 
     /// Builds requests within `namespace`, which a cluster-scoped kind ignores.
@@ -101,6 +111,16 @@ impl Discovery {
             known.insert(Gvk::new(gvk.api_version(), resource.kind), endpoint);
         }
         Ok(known.get(gvk).cloned())
+    }
+
+    /// The newest version of Kueue's API in which Workloads are served, and where.
+    pub(crate) async fn workloads(&self) -> Result<Option<(KueueVersion, Endpoint)>, kube::Error> {
+        for version in [KueueVersion::V1Beta2, KueueVersion::V1Beta1] {
+            if let Some(endpoint) = self.resolve(version.resource::<Workload>().gvk()).await? {
+                return Ok(Some((version, endpoint)));
+            }
+        }
+        Ok(None)
     }
 
     /// Drops what is known of `gvk`, after a 404 has shown that its CRD is gone.

@@ -5,6 +5,7 @@
 //! | To | Use |
 //! |---|---|
 //! | Apply a manifest, wait until it is ready, pick a pod, delete it | [`SessionClient`] |
+//! | Follow a job to its exit code; say why it waits | The same |
 //! | Have Kueue queue a kind of job | [`Operator::queue_jobs`](operator::Operator::queue_jobs) |
 //! | Run reconcilers and admission webhooks | [`Operator`](operator::Operator) |
 //! | Run a `kube::runtime::Controller` beside them | [`LeaderTask`](operator::LeaderTask) |

@@ -32,7 +32,7 @@
 //! | To | Use |
 //! |---|---|
 //! | Start a control plane, or share one | [`ControlPlane`], [`ControlPlaneBuilder`] |
-//! | Shape nodes; make pods slow, stuck or failed | [`Node`], [`Kubelets`] |
+//! | Shape nodes; make pods slow, stuck or failed, or have them log | [`Node`], [`Kubelets`] |
 //! | Read, write and wait for objects as JSON | [`Namespace`], [`eventually`], [`condition`] |
 //! | Install CRDs | [`ControlPlane::install_crd`], [`stand_in_crd`] |
 //! | Test RBAC; count writes | [`ControlPlane::service_account`], [`ControlPlane::writes_by`] |

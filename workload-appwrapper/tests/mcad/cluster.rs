@@ -8,6 +8,7 @@ use workload_appwrapper::v1beta1::{
     AppWrapper, AppWrapperWebhook, CapacityReconciler, ClusterInfo, DispatchReconciler,
     LifecycleReconciler,
 };
+use workload_core::session::{Explanation, Reason};
 use workload_kube::operator::Operator;
 use workload_testkit::{
     Behavior, Component, ControlPlane, Namespace, Node, Pods, Result, RunningOperator, Termination,
@@ -36,10 +37,13 @@ async fn reaches(team: &Namespace, name: &str, wanted: &str) -> Result<Value> {
 }
 
 async fn waits(team: &Namespace, name: &str, reason: &str) -> Result<Value> {
-    team.wait_for(API_VERSION, "AppWrapper", name, |wrapper| {
+    let wrapper = team.wait_for(API_VERSION, "AppWrapper", name, |wrapper| {
         why_queued(wrapper).starts_with(reason)
-    })
-    .await
+    });
+    let wrapper = wrapper.await?;
+    let quotes = |told: &Explanation| matches!(&told.reason, Reason::Condition { message, .. } if why_queued(&wrapper).ends_with(message));
+    (team.wait_for_explanation(API_VERSION, "AppWrapper", name, quotes)).await?;
+    Ok(wrapper)
 }
 
 fn pods_of(team: &Namespace, wrapper: &str) -> Pods {

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use workload_appwrapper::v1beta2::{AppWrapper, Config, keys};
 use workload_core::kueue::keys::PRIORITY_CLASS;
 use workload_core::kueue::{GenericJob, JobKind, Options};
+use workload_core::session::Explanation;
 use workload_kube::operator::Operator;
 use workload_testkit::kueue::{self, Flavor, Integration, Kueue, Queue};
 use workload_testkit::{Behavior, Namespace, Pods};
@@ -53,6 +54,16 @@ async fn is_queued_preempted_and_succeeds(kueue: &Kueue, ns: &Namespace) {
         kueue.plane().kubelets().run(pods, Behavior::Succeed);
     };
     set_quota(ns, "1").await;
+    let says = async |part: &str| {
+        let accept = |told: &Explanation| told.to_string().contains(part);
+        let told = ns.wait_for_explanation(
+            "workload.codeflare.dev/v1beta2",
+            "AppWrapper",
+            "train",
+            accept,
+        );
+        told.await.unwrap();
+    };
     let mut wrapper = manifest(training("train").queue("main"));
     wrapper["spec"]["suspend"] = json!(false);
     assert_eq!(ns.create(&wrapper).await.unwrap()["spec"]["suspend"], true);
@@ -62,9 +73,11 @@ async fn is_queued_preempted_and_succeeds(kueue: &Kueue, ns: &Namespace) {
     .await;
     until_phase(ns, "train", "Suspended").await;
     assert!(ns.find("batch/v1", "Job", "train").await.unwrap().is_none());
+    says("it can never fit").await;
 
     set_quota(ns, "2").await;
     until_ready(ns, "train").await;
+    says("nothing holds it back").await;
     let first = ns.get("batch/v1", "Job", "train").await.unwrap();
     assert_eq!(
         first["spec"]["template"]["spec"]["nodeSelector"],
@@ -92,6 +105,7 @@ async fn is_queued_preempted_and_succeeds(kueue: &Kueue, ns: &Namespace) {
     assert!(preempted["spec"]["components"][0]["podSetInfos"].is_null());
     assert!(ns.find("v1", "Service", "train").await.unwrap().is_none());
     assert_eq!(ns.list("v1", "Pod", "").await.unwrap().len(), 2);
+    says(&format!("preempted by AppWrapper {}/urgent", ns.name())).await;
 
     finish("urgent");
     until_ready(ns, "train").await;

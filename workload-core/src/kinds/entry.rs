@@ -38,6 +38,8 @@ pub struct KnownKind {
     pub(super) template_change: TemplateChange,
     /// The kinds that stand between an object and its pods, and own those in its place.
     pub(super) pod_owners: Vec<Gvk>,
+    /// The labels, one for each group, that the controller gives its pods if there is no `spec.selector`.
+    pub(super) pod_labels: fn(&Value) -> Vec<(&'static str, &str)>,
 
     pub(super) suspend: Option<FieldPath>,
     /// A field whose change makes the controller start new pods beside those that run.
@@ -129,6 +131,7 @@ impl KnownKind {
             helper_pod: |_| None,
             template_change: TemplateChange::Ignored,
             pod_owners: Vec::new(),
+            pod_labels: |_| Vec::new(),
             suspend: None,
             surges_on: None,
             priority_class: None,
@@ -236,6 +239,14 @@ impl KnownKind {
 
     pub(crate) fn reclaimable(&self, object: &Value, pods: &LocatedTemplate) -> i32 {
         (self.reclaimable)(object, pods)
+    }
+
+    pub(crate) fn pod_labels<'a>(&self, object: &'a Value) -> Vec<(&'static str, &'a str)> {
+        (self.pod_labels)(object)
+    }
+
+    pub(crate) fn controls_its_pods(&self) -> bool {
+        self.pod_owners.is_empty() && !self.layouts.is_empty()
     }
 
     pub(crate) fn controller_name(&self) -> Option<&'static str> {

@@ -20,6 +20,10 @@ pub(super) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
+pub(super) fn name(object: &Value) -> &str {
+    text(&object["metadata"]["name"])
+}
+
 pub(super) fn number(value: &Value) -> i128 {
     value.as_i64().map_or(0, i128::from)
 }

@@ -16,6 +16,10 @@ use crate::reconcile::QueuedKind;
 /// [`from_configuration`](Self::from_configuration) sees to that.
 #[derive(Clone, Debug)]
 #[must_use]
+#[allow(
+    clippy::struct_excessive_bools,
+    reason = "each is a setting of its own"
+)]
 pub struct Options {
     pub(super) version: KueueVersion,
     pub(super) manage_jobs_without_queue_name: bool,

@@ -3,10 +3,14 @@
 #![allow(clippy::ref_option_ref, reason = "mockall generates it")]
 
 use async_trait::async_trait;
+use futures_util::stream::BoxStream;
 use serde_json::Value;
 
 use super::apply::check_session;
-use super::{Applied, Desired, Error, Key, Keys, PodSummary, Wait};
+use super::{
+    Answer, Applied, Desired, Error, Explanation, Finding, Inquiry, Key, Keys, Lookup, PodSummary,
+    RunEvent, Wait,
+};
 use crate::object::{Gvk, ObjectRef};
 
 /// Brings objects to their desired state.
@@ -94,6 +98,41 @@ pub trait ReadClient: Send + Sync {
     ) -> Result<Vec<Value>, Error>;
 }
 
+/// Says why an object waits.
+#[cfg_attr(feature = "mock", mockall::automock)]
+#[async_trait]
+pub trait ExplainClient: Send + Sync {
+    /// Makes one read. A refusal, or a kind that is not served, is an answer and no error.
+    async fn look_up(&self, lookup: &Lookup) -> Result<Answer, Error>;
+
+    /// Reads what an [`Inquiry`] asks for, until that has its explanation.
+    ///
+    /// Lacking a permission, or Kueue, makes the answer shorter. Only the object itself has to be
+    /// there, and readable.
+    async fn explain(&self, object: &ObjectRef) -> Result<Explanation, Error> {
+        let mut inquiry = Inquiry::new(object.clone());
+        loop {
+            match inquiry.explain()? {
+                Finding::Explained(explanation) => return Ok(explanation),
+                Finding::Needs(lookup) => {
+                    let answer = self.look_up(&lookup).await?;
+                    inquiry.record(lookup, answer);
+                }
+            }
+        }
+    }
+}
+
+/// Follows jobs.
+#[cfg_attr(feature = "mock", mockall::automock)]
+pub trait RunClient: Send + Sync {
+    /// The events of a job of a [known kind](crate::kinds) that exists, with its logs from their
+    /// start. The stream ends after [`RunEvent::Finished`] or an error.
+    ///
+    /// Nothing is read ahead of the caller, and dropping the stream leaves the job running.
+    fn follow(&self, job: &ObjectRef) -> BoxStream<'static, Result<RunEvent, Error>>;
+}
+
 /// What it means that the object to delete does not exist.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[doc(alias = "ignoreNotFound")]
@@ -176,6 +215,15 @@ mockall::mock! {
     impl ReadClient for Client {
         async fn get_object(&self, object: &ObjectRef) -> Result<Option<Value>, Error>;
         async fn list_objects(&self, gvk: &Gvk, namespace: &str, selector: &str) -> Result<Vec<Value>, Error>;
+    }
+
+    #[async_trait]
+    impl ExplainClient for Client {
+        async fn look_up(&self, lookup: &Lookup) -> Result<Answer, Error>;
+    }
+
+    impl RunClient for Client {
+        fn follow(&self, job: &ObjectRef) -> BoxStream<'static, Result<RunEvent, Error>>;
     }
 
     #[async_trait]

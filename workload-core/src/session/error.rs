@@ -45,6 +45,9 @@ pub enum Error {
     /// Without a session label, the selector would match other people's pods.
     #[error("the session has no {key} label to find its pods by; make it discoverable")]
     NoSessionLabel { key: String },
+    /// Nothing says which pods an object of this kind has, or when it has ended.
+    #[error("{0} is not a known kind, so it cannot be followed to its end")]
+    UnknownKind(Gvk),
     /// The workload asks for no pods, so there is nothing to wait for.
     #[error("{0} asks for 0 pods, so there is nothing to wait for")]
     NoPodsExpected(ObjectRef),
@@ -99,6 +102,9 @@ pub enum Error {
     /// The pod is terminating or has been deleted.
     #[error("pod {pod} is terminating or has been deleted")]
     PodDeleted { pod: String },
+    /// The job was deleted, or replaced, while it was being followed.
+    #[error("{0} was deleted before it had ended")]
+    Deleted(ObjectRef),
     /// A pod has failed.
     #[error("pod {pod} failed: {reason}")]
     PodFailed { pod: String, reason: String },

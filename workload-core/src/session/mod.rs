@@ -6,7 +6,8 @@
 //! [`TargetClient`] and [`DeleteClient`], which `workload-kube` implements and the `mock` feature
 //! mocks. What a client has to decide is pure and lives here too: see [`Desired`] and [`Wait`].
 //!
-//! A [`Submission`] takes a whole file: a job, and the objects that it needs.
+//! A [`Submission`] takes a whole file: a job, and the objects that it needs. A [`RunClient`]
+//! follows a job to its exit code, and an [`ExplainClient`] says why one waits.
 //!
 //! ```
 //! use workload_core::session::{GenericRuntime, Session};
@@ -32,10 +33,12 @@
 mod apply;
 mod clients;
 mod error;
+mod explain;
 mod keys;
 mod manifest_path;
 mod pod;
 mod prepare;
+mod run;
 mod runtime;
 mod settings;
 mod submission;
@@ -44,21 +47,36 @@ mod wait;
 
 pub use apply::{Applied, ApplyStep, DIGEST_ANNOTATION, Desired, OnChange};
 pub use clients::{
-    ApplyClient, DeleteClient, DeleteOptions, IfMissing, ReadClient, TargetClient, WaitClient,
+    ApplyClient, DeleteClient, DeleteOptions, ExplainClient, IfMissing, ReadClient, RunClient,
+    TargetClient, WaitClient,
 };
 #[cfg(feature = "mock")]
 pub use clients::{
-    MockApplyClient, MockClient, MockDeleteClient, MockReadClient, MockTargetClient, MockWaitClient,
+    MockApplyClient, MockClient, MockDeleteClient, MockExplainClient, MockReadClient,
+    MockRunClient, MockTargetClient, MockWaitClient,
 };
 pub use error::Error;
+pub use explain::{Answer, Eviction, Explanation, Finding, Inquiry, Lookup, Reason, Target};
 pub use keys::{Key, Keys};
 pub use manifest_path::resolve_manifest_path;
-pub use pod::{Obstacle, ObstacleKind, PodSummary, Progress, Ranking, ReadyCount, WaitReason};
+pub use pod::{
+    Obstacle, ObstacleKind, PodQuery, PodSummary, Progress, Ranking, ReadyCount, WaitReason,
+};
 pub use prepare::{DEFAULT_TARGET_CONTAINER, Inject, TemplateVars};
+pub use run::{LogLine, LogSource, RunEvent};
 pub use runtime::{GenericRuntime, PodRuntime, RefProvider, Runtime, TargetRef, WorkloadType};
 #[cfg(feature = "mock")]
 pub use runtime::{MockRefProvider, MockRuntime};
 pub use settings::{Session, Sidecar};
 pub use submission::{Claims, Removal, Standing, Submission, Submitted};
+pub use text::printable;
 use text::{Strings, non_blank};
-pub use wait::{Next, Observation, OnProgress, PodQuery, Stall, Wait};
+pub use wait::{Next, Observation, OnProgress, Stall, Wait};
+
+/// What a [`RunClient`] is built from.
+#[doc(hidden)]
+pub mod driver {
+    pub use super::explain::Link;
+    pub use super::pod::{ContainerState, StartedPod};
+    pub use super::run::{LogCursor, Order, Run, Seen};
+}

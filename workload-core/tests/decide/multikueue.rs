@@ -16,8 +16,8 @@ fn job(changes: &[&Value]) -> Value {
 
 fn workload(conditions: &[&str], changes: &[&Value]) -> Value {
     let owner = json!({"apiVersion": "example.com/v1", "kind": "Render", "name": "a", "uid": "a", "controller": true});
-    let owned = json!({"metadata": {"ownerReferences": [owner]}});
-    let workload = merged(crate::support::workload("w", conditions), &owned);
+    let adoption = json!({"metadata": {"ownerReferences": [owner]}});
+    let workload = merged(crate::support::workload("w", conditions), &adoption);
     changes.iter().copied().fold(workload, merged)
 }
 

@@ -4,6 +4,8 @@
 
 mod apply;
 mod cases;
+mod explain;
+mod logs;
 mod naming;
 mod pods;
 mod prepare;

@@ -90,8 +90,8 @@ fn a_generated_name_is_new_each_time_and_fits_in_a_label() {
     assert_ne!(*name, other[0]["metadata"]["name"]);
     let labels = &one[0]["spec"]["template"]["metadata"]["labels"];
     assert_eq!(labels["okdev.io/workload-name"], *name);
-    let named = prepared(&file(&[&job("name: n, generateName: a-")]));
-    assert_eq!(named[0]["metadata"]["name"], "n");
+    let named = prepared(&file(&[&job("name: own, generateName: a-")]));
+    assert_eq!(named[0]["metadata"]["name"], "own");
 }
 
 #[test]
@@ -99,7 +99,9 @@ fn a_manifests_namespace_is_honoured_and_a_conflict_refused() {
     let both = file(&[&job("name: a"), &job("name: b, namespace: lab")]);
     let namespaces = |submission: Submission| {
         let all = submission.prepare().unwrap();
-        Vec::from_iter(all.iter().map(|it| it.reference().namespace.clone()))
+        all.iter()
+            .map(|it| it.reference().namespace.clone())
+            .collect::<Vec<_>>()
     };
     assert_eq!(namespaces(both.clone()), ["default", "lab"]);
     assert_eq!(

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use workload_appwrapper::v1beta2::{AppWrapper, AppWrapperWebhook, Config, LifecycleReconciler};
 use workload_core::kueue::pod::{PodIntegration, PodWebhook};
 use workload_core::kueue::{JobReconciler, Options};
+use workload_core::session::{Explanation, Reason};
 use workload_kaiwo::KaiwoService;
 use workload_kube::operator::Operator;
 use workload_testkit::kueue::{self, Flavor, Integration, Kueue, Queue};
@@ -179,6 +180,11 @@ impl Team {
         self.workloads(|all| all.iter().filter(is_denied).count() == 4)
             .await;
         until(&self.ns, "next", "PENDING").await;
+        let waits = |told: &Explanation| matches!(told.reason, Reason::OverQuota { .. });
+        let told = (self.ns)
+            .wait_for_explanation(SERVICE.api_version(), SERVICE.kind(), "next", waits)
+            .await;
+        told.unwrap();
 
         self.reconcile_all("first-marker").await;
         let before = self.operator.writes().unwrap().len();

@@ -14,3 +14,4 @@ spec:
           image: example.test/train:1
           resources:
             requests: {cpu: 0.5, memory: 1Gi}
+            limits: {nvidia.com/gpu: 1}

@@ -6,20 +6,21 @@
 use std::error::Error as _;
 use std::time::Duration;
 
+use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
-use futures_util::{Stream, StreamExt};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use kube::core::params::{ListParams, WatchParams};
-use kube::core::{Request, WatchEvent};
+use kube::core::{Request, Status, WatchEvent};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 use workload_core::object::ObjectRef;
-use workload_core::session::{Error, PodQuery, PodSummary};
+use workload_core::session::driver::Link;
+use workload_core::session::{Error, PodQuery};
 
 use super::SessionClient;
-use super::request::{Backoff, Failure, within};
+use super::request::{Backoff, Failure, Outage, within};
 use crate::discovery::Endpoint;
 
 /// How long the server keeps one watch open.
@@ -43,10 +44,15 @@ pub(super) enum Change<T> {
     Outage(String),
 }
 
+/// An endless stream, in which an error is one that retrying will not fix.
+pub(super) type Changes<T> = BoxStream<'static, Result<Change<T>, Error>>;
+
 enum Scope {
     Fixed(Request),
     /// The collection of this object, which takes discovery to find.
     Of(ObjectRef),
+    /// Those of this namespace, in the newest version that is served.
+    Workloads(String),
 }
 
 enum State<T> {
@@ -56,63 +62,66 @@ enum State<T> {
     Pause,
 }
 
-struct Follower<'a, T> {
-    client: &'a SessionClient,
+struct Follower<T> {
+    client: SessionClient,
     scope: Scope,
     params: ListParams,
     /// What is followed, for errors.
     subject: String,
     state: State<T>,
     backoff: Backoff,
+    outage: Outage,
 }
 
 impl SessionClient {
-    /// An endless stream, in which an error is one that retrying will not fix.
-    pub(super) fn follow_pods<'a>(
-        &'a self,
+    pub(super) fn follow_pods<T: Clone + DeserializeOwned + Send + 'static>(
+        &self,
         namespace: &str,
         query: &PodQuery,
-    ) -> Result<BoxStream<'a, Result<Change<PodSummary>, Error>>, Error> {
+    ) -> Result<Changes<T>, Error> {
         let scope = Scope::Fixed(within(&Endpoint::pods(), namespace)?);
         let params = match query {
             PodQuery::Name(name) => named(name),
             PodQuery::Selector(selector) => ListParams::default().labels(selector),
         };
-        Ok(self
-            .follow(scope, params, format!("pods in {namespace}"))
-            .boxed())
+        Ok(self.changes(scope, params, format!("pods in {namespace}")))
     }
 
-    /// The same for one object. While its kind is not served, it is listed as absent.
-    pub(super) fn follow_object<'a>(
-        &'a self,
-        object: &ObjectRef,
-    ) -> impl Stream<Item = Result<Change<Value>, Error>> + use<'a> {
-        self.follow(
-            Scope::Of(object.clone()),
-            named(&object.name),
-            object.to_string(),
-        )
+    /// While its kind is not served, it is listed as absent.
+    pub(super) fn follow_object(&self, object: &ObjectRef) -> Changes<Value> {
+        let scope = Scope::Of(object.clone());
+        self.changes(scope, named(&object.name), object.to_string())
     }
 
-    fn follow<T: Clone + DeserializeOwned + Send + 'static>(
+    /// It is an error if Kueue is not installed.
+    pub(super) fn follow_workloads(&self, namespace: &str, link: &Link) -> Changes<Value> {
+        let params = match link {
+            Link::Name(name) => named(name),
+            Link::Labels(selector) => ListParams::default().labels(selector),
+        };
+        let scope = Scope::Workloads(namespace.to_owned());
+        self.changes(scope, params, format!("Workloads in {namespace}"))
+    }
+
+    fn changes<T: Clone + DeserializeOwned + Send + 'static>(
         &self,
         scope: Scope,
         params: ListParams,
         subject: String,
-    ) -> impl Stream<Item = Result<Change<T>, Error>> {
-        let (state, backoff) = (State::List, Backoff::default());
-        let follower = Follower {
-            client: self,
+    ) -> Changes<T> {
+        let follower = Box::new(Follower {
+            client: self.clone(),
             scope,
             params,
             subject,
-            state,
-            backoff,
-        };
-        stream::unfold(follower, |mut follower| async {
+            state: State::List,
+            backoff: Backoff::default(),
+            outage: Outage::default(),
+        });
+        let changes = stream::unfold(follower, |mut follower| async {
             Some((follower.next().await, follower))
-        })
+        });
+        changes.boxed()
     }
 }
 
@@ -124,13 +133,13 @@ fn named(name: &str) -> ListParams {
     ListParams::default().fields(&format!("metadata.name={escaped}"))
 }
 
-impl<T: Clone + DeserializeOwned + Send + 'static> Follower<'_, T> {
+impl<T: Clone + DeserializeOwned + Send + 'static> Follower<T> {
     async fn next(&mut self) -> Result<Change<T>, Error> {
         loop {
             match self.step().await {
                 Ok(None) => {}
                 Ok(Some(change)) => return Ok(change),
-                Err(failure) if failure.is_transient() => {
+                Err(failure) if self.outage.covers(&failure) || failure.is_transient() => {
                     let causes = std::iter::successors(failure.source(), |&cause| cause.source());
                     let root = causes
                         .last()
@@ -188,7 +197,7 @@ impl<T: Clone + DeserializeOwned + Send + 'static> Follower<'_, T> {
     }
 
     async fn list(&mut self) -> Result<Vec<T>, Failure> {
-        let client = self.client;
+        let client = &self.client;
         let collection = match &self.scope {
             Scope::Fixed(collection) => Some(collection.clone()),
             Scope::Of(object) => {
@@ -196,6 +205,12 @@ impl<T: Clone + DeserializeOwned + Send + 'static> Follower<'_, T> {
                     .in_time(client.discovery.resolve(&object.gvk))
                     .await?;
                 endpoint.and_then(|endpoint| endpoint.within(&object.namespace).ok())
+            }
+            Scope::Workloads(namespace) => {
+                let served = client.in_time(client.discovery.workloads()).await?;
+                let unserved = Status::failure("Kueue is not installed", "NotFound").with_code(404);
+                let (_, endpoint) = served.ok_or(Failure::Status(unserved.boxed()))?;
+                endpoint.within(namespace).ok()
             }
         };
         let Some(collection) = collection else {

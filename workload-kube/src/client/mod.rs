@@ -2,10 +2,14 @@
 
 mod apply;
 mod delete;
+mod explain;
 mod follow;
+mod kinds;
+mod logs;
 mod objects;
 mod pods;
 mod request;
+mod run;
 mod settings;
 mod wait;
 

@@ -6,6 +6,7 @@ use kube::core::params::GetParams;
 use kube::core::{Request, Status};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::time::Instant;
 use workload_core::object::{Gvk, ObjectRef};
 use workload_core::session::Error;
 
@@ -138,12 +139,16 @@ impl SessionClient {
     }
 
     pub(super) async fn locate(&self, object: &ObjectRef) -> Result<Located, Error> {
-        let resolve = || self.in_time(self.discovery.resolve(&object.gvk));
-        match Retries::default().run(resolve).await {
-            Ok(Some(endpoint)) => Located::new(endpoint, object),
-            Ok(None) => Err(Error::UnservedKind(object.gvk.clone())),
-            Err(failure) => Err(failure.into_error(format!("look up {}", object.gvk))),
+        match self.endpoint(&object.gvk).await? {
+            Some(endpoint) => Located::new(endpoint, object),
+            None => Err(Error::UnservedKind(object.gvk.clone())),
         }
+    }
+
+    pub(super) async fn endpoint(&self, gvk: &Gvk) -> Result<Option<Endpoint>, Error> {
+        let resolve = || self.in_time(self.discovery.resolve(gvk));
+        let found = Retries::default().run(resolve).await;
+        found.map_err(|failure| failure.into_error(format!("look up {gvk}")))
     }
 
     pub(super) async fn find(&self, at: &Located) -> Result<Option<Value>, Error> {
@@ -211,6 +216,26 @@ impl Retries {
     /// Whether a write may have taken effect although it was reported to have failed.
     pub(super) fn leave_doubt(&self) -> bool {
         self.0 > 0
+    }
+}
+
+/// An API server that has just started refuses everybody until it has read its roles.
+const WARM_UP: Duration = Duration::from_secs(15);
+
+/// When the API server was last out of reach.
+#[derive(Default)]
+pub(super) struct Outage(Option<Instant>);
+
+impl Outage {
+    /// Whether the failure is that of a server which is down, or may be just back.
+    pub(super) fn covers(&mut self, failure: &Failure) -> bool {
+        if failure.code().is_some() {
+            return self.0.is_some_and(|last| last.elapsed() < WARM_UP);
+        }
+        if failure.is_transient() {
+            self.0 = Some(Instant::now());
+        }
+        failure.is_transient()
     }
 }
 

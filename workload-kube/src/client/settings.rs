@@ -7,7 +7,7 @@ use workload_core::session::OnChange;
 
 use crate::discovery::Discovery;
 
-/// Applies, waits for, reads and deletes workloads of any kind.
+/// Applies, waits for, explains, follows and deletes workloads of any kind.
 ///
 /// It implements the client traits of [`workload_core::session`]. Clones share one cache of
 /// API discovery.

@@ -20,12 +20,13 @@ impl SessionClient {
     async fn feed(&self, wait: &mut Wait<'_>) -> Result<(), Error> {
         let mut pods = self.follow_pods(wait.namespace(), wait.pods())?;
         let (mut workload, mut pods_are_due) = match wait.workload() {
-            Some(object) => (self.follow_object(object).boxed(), false),
+            Some(object) => (self.follow_object(object), false),
             None => (stream::pending().boxed(), true),
         };
         // The workload's watch would take the open connection, and a wait that one list of pods
         // decides would pay for a second.
         let mut pods_are_listed = false;
+        let mut explanations = self.explanations(wait.subject());
         loop {
             let observation = tokio::select! {
                 biased;
@@ -41,8 +42,12 @@ impl SessionClient {
                     pods_are_listed = true;
                     of_pods(change?)
                 }
+                Some(told) = explanations.next(), if pods_are_listed => Observation::Explained(told),
                 else => return Err(wait.timed_out()),
             };
+            if !matches!(observation, Observation::Explained(_)) {
+                explanations = self.explanations(wait.subject());
+            }
             pods_are_due |= matches!(observation, Observation::Workload(_));
             match wait.observe(observation)? {
                 Next::Watch => {}

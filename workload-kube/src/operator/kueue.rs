@@ -1,4 +1,4 @@
-use workload_core::kueue::{KueueVersion, Workload};
+use workload_core::kueue::KueueVersion;
 
 use super::OperatorError;
 use super::cluster::{DEFAULT_TIMEOUT, call_within, retry};
@@ -25,12 +25,6 @@ pub async fn served_kueue_version(
     client: &kube::Client,
 ) -> Result<Option<KueueVersion>, OperatorError> {
     let discovery = Discovery::new(retry::client(client));
-    for version in [KueueVersion::V1Beta2, KueueVersion::V1Beta1] {
-        let workloads = version.resource::<Workload>();
-        let served = call_within(DEFAULT_TIMEOUT, discovery.resolve(workloads.gvk()));
-        if served.await?.is_some() {
-            return Ok(Some(version));
-        }
-    }
-    Ok(None)
+    let served = call_within(DEFAULT_TIMEOUT, discovery.workloads()).await?;
+    Ok(served.map(|(version, _)| version))
 }

@@ -1,13 +1,17 @@
 //! One test's namespace, with Kueue, a controller and our operator.
 
+use std::future::ready;
 use std::time::Duration;
 
+use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, TryStreamExt};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
+use tokio::time::timeout;
 use workload_core::kueue::{JobDescription, JobKind, Options};
-use workload_core::object::Gvk;
+use workload_core::object::{Gvk, ObjectRef};
 use workload_core::resources::ResourceList;
-use workload_core::session::{Applied, Error, OnChange, Runtime};
+use workload_core::session::{Applied, Error, OnChange, RunClient, RunEvent, Runtime};
 use workload_kube::SessionClient;
 use workload_kube::operator::Operator;
 use workload_testkit::kueue::{API_VERSION, Flavor, Kueue, Queue};
@@ -191,6 +195,18 @@ impl Bench {
             .select_target(&self.client, self.ns.name())
             .await
             .unwrap();
+
+        // A run finds the same pods, by the labels that the controller gives them.
+        let starts = self
+            .follow(job)
+            .try_filter(|it| ready(matches!(it, RunEvent::Started { .. })));
+        let starts = timeout(PATIENCE, starts.take(count).try_collect::<Vec<_>>()).await;
+        assert_eq!(starts.unwrap().unwrap().len(), count);
+    }
+
+    fn follow(&self, job: &Value) -> BoxStream<'static, Result<RunEvent, Error>> {
+        let ObjectRef { gvk, name, .. } = ObjectRef::of_json(job).unwrap();
+        (self.client).follow(&ObjectRef::namespaced(gvk, self.ns.name(), name))
     }
 
     pub(crate) async fn set_active(&self, active: bool) {
@@ -253,6 +269,10 @@ impl Bench {
             | ("Failed", Err(Error::WorkloadFailed { .. } | Error::PodFailed { .. })) => {}
             other => panic!("{other:?}"),
         }
+        let events = timeout(PATIENCE, self.follow(job).try_collect::<Vec<_>>()).await;
+        let last = events.unwrap().unwrap().pop();
+        let is_right = |code: i32| (code == 0) == (reason == "Succeeded");
+        assert!(matches!(last, Some(RunEvent::Finished { exit_code, .. }) if is_right(exit_code)));
     }
 
     /// Deletes the job, and waits until nothing is left of it.

@@ -74,10 +74,15 @@ async fn the_demo_needs_no_cluster() {
     let output = demo.output().await.unwrap();
     assert_eq!(printed(&output)["container"], "trainer");
     let progress = String::from_utf8_lossy(&output.stderr);
-    assert!(
-        progress.contains("4/4 ready") && progress.contains("Deleted"),
-        "{progress}"
-    );
+    for step in [
+        "unschedulable",
+        "4/4 ready",
+        "] epoch 2 of 2",
+        "succeeded (exit code 0)",
+        "Deleted",
+    ] {
+        assert!(progress.contains(step), "{progress}");
+    }
 }
 
 #[tokio::test]

@@ -51,7 +51,10 @@ async fn objects_are_applied_in_order_and_only_ours_are_deleted_in_reverse() {
 
     let delete = async |claims| {
         let removals = ours.delete(&bench.client, claims).await.unwrap();
-        Vec::from_iter(removals.into_iter().map(|(_, removal)| removal))
+        removals
+            .into_iter()
+            .map(|(_, removal)| removal)
+            .collect::<Vec<_>>()
     };
     let (deleted, absent) = (Removal::Deleted, Removal::Absent);
     let (kept, foreign) = (Removal::Kept, Removal::Foreign);

@@ -101,10 +101,11 @@ pub(crate) fn case_path(file: &str) -> String {
     )
 }
 
+/// A sample, less the made-up field that a real API server would refuse.
 pub(crate) fn case(file: &str, session: Session) -> GenericRuntime {
-    GenericRuntime::from_file(session, case_path(file))
-        .infer()
-        .unwrap()
+    let text = std::fs::read_to_string(case_path(file)).unwrap();
+    let text = text.replace("      fieldFromTheFuture:\n        keep: me\n", "");
+    GenericRuntime::from_text(session, text).infer().unwrap()
 }
 
 pub(crate) fn yaml(text: &str) -> Value {

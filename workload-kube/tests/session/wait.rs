@@ -253,5 +253,5 @@ async fn a_partitioned_rollout_is_done_once_its_part_is_updated() {
     let images = pods
         .iter()
         .map(|pod| &pod["spec"]["containers"][0]["image"]);
-    assert_eq!(Vec::from_iter(images), ["old", "new", "new", "new"]);
+    assert_eq!(images.collect::<Vec<_>>(), ["old", "new", "new", "new"]);
 }

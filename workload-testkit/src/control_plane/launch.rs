@@ -105,7 +105,8 @@ async fn launch(options: &ControlPlaneBuilder) -> Result<ControlPlane> {
     let api_server = launcher.spawn(Component::ApiServer, args).await?;
     api_server_ready(&api_server, &kit).await?;
 
-    let agent = Agent::spawn(issuer.admin("kubelet")?.client()?);
+    let serving = issuer.authority.server(sandbox.dir().join("kubelet"))?;
+    let agent = Agent::spawn(issuer.admin("kubelet")?.client()?, &serving).await?;
     let system = Namespace::new(
         "kube-system",
         Rest::new(&kit)?,
@@ -219,6 +220,8 @@ fn api_server_args(dir: &Path, issuer: &Issuer, port: &Port, etcd: &Port) -> Res
         "--allow-privileged",
         // Both wait for controllers that do not run here.
         "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+        // With it, a watch from no version becomes a streaming list, which this etcd is too old for.
+        "--feature-gates=WatchList=false",
         "--audit-policy-file=audit-policy.json",
         // Never rotate, which would lose writes.
         "--audit-log-maxsize=1000000",

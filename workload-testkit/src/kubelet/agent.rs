@@ -24,10 +24,11 @@ use tokio::{
 
 use super::{
     Behavior, Kubelets, Termination,
+    logs::{self, Directory},
     rules::Rules,
     status::{self, Pod, State},
 };
-use crate::{Result, objects::Rest};
+use crate::{Result, ServingCertificate, host::lock, objects::Rest};
 
 const RETRY: Duration = Duration::from_millis(250);
 const CONCURRENT_REQUESTS: usize = 16;
@@ -40,15 +41,23 @@ const TERMINATED: i32 = 143;
 pub(crate) struct Agent {
     kubelets: Kubelets,
     task: JoinHandle<()>,
+    server: JoinHandle<std::io::Result<()>>,
 }
 
 impl Agent {
-    pub(crate) fn spawn(client: kube::Client) -> Self {
-        let (sender, rules) = watch::channel(Rules::default());
-        Self {
-            kubelets: Kubelets(sender),
-            task: tokio::spawn(follow_pods(client, rules)),
-        }
+    pub(crate) async fn spawn(client: kube::Client, tls: &ServingCertificate) -> Result<Self> {
+        let (rules, written) = (watch::Sender::default(), watch::Sender::default());
+        let directory = Directory::default();
+        let (port, server) = logs::bind(tls, (directory.clone(), written.subscribe())).await?;
+        Ok(Self {
+            task: tokio::spawn(follow_pods(client, rules.subscribe(), directory)),
+            server: tokio::spawn(server),
+            kubelets: Kubelets {
+                rules,
+                written,
+                port,
+            },
+        })
     }
 
     pub(crate) fn kubelets(&self) -> &Kubelets {
@@ -59,10 +68,11 @@ impl Agent {
 impl Drop for Agent {
     fn drop(&mut self) {
         self.task.abort();
+        self.server.abort();
     }
 }
 
-async fn follow_pods(client: kube::Client, rules: watch::Receiver<Rules>) {
+async fn follow_pods(client: kube::Client, rules: watch::Receiver<Rules>, directory: Directory) {
     let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("", "v1", "Pod"));
     let bound = watcher::Config::default().fields("spec.nodeName!=");
     let mut events = watcher(Api::<Pod>::all_with(client.clone(), &kind), bound).boxed();
@@ -83,7 +93,9 @@ async fn follow_pods(client: kube::Client, rules: watch::Receiver<Rules>) {
                     sender.send_replace(pod);
                     continue;
                 }
+                let key = key_of(&pod);
                 let (sender, updates) = watch::channel(pod);
+                lock(&directory).insert(key, updates.clone());
                 pods.insert(uid, sender);
                 let worker = Worker {
                     rest: rest.clone(),
@@ -95,7 +107,10 @@ async fn follow_pods(client: kube::Client, rules: watch::Receiver<Rules>) {
                 };
                 tokio::spawn(worker.run(updates, rules.clone()));
             }
-            Ok(Event::Delete(pod)) => drop(pods.remove(&pod.uid())),
+            Ok(Event::Delete(pod)) => {
+                pods.remove(&pod.uid());
+                lock(&directory).remove(&key_of(&pod));
+            }
             Ok(Event::Init) => unlisted = pods.keys().cloned().collect(),
             Ok(Event::InitDone) => pods.retain(|uid, _| !unlisted.contains(uid)),
             Err(error) => {
@@ -104,6 +119,10 @@ async fn follow_pods(client: kube::Client, rules: watch::Receiver<Rules>) {
             }
         }
     }
+}
+
+fn key_of(pod: &Pod) -> (String, String) {
+    (pod.namespace().unwrap_or_default(), pod.name_any())
 }
 
 struct Worker {

@@ -1,6 +1,7 @@
 //! Simulated nodes: the objects that the scheduler sees, and the kubelets that report on pods.
 
 mod agent;
+mod logs;
 mod node;
 mod rules;
 mod status;

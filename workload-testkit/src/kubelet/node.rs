@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, net::Ipv4Addr};
 
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use serde_json::{Value, json};
@@ -82,6 +82,8 @@ impl Node {
         let status = json!({
             "capacity": capacity,
             "allocatable": capacity,
+            "addresses": [{"type": "InternalIP", "address": Ipv4Addr::LOCALHOST}],
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": api.kubelets.port}},
             "conditions": [{
                 "type": "Ready",
                 "status": "True",

@@ -1,5 +1,6 @@
 use std::{collections::HashSet, time::Duration};
 
+use k8s_openapi::jiff::Timestamp;
 use kube::core::ObjectMeta;
 use tokio::sync::watch;
 
@@ -96,7 +97,7 @@ impl Pods {
         self
     }
 
-    fn contains(&self, pod: &ObjectMeta, node: &str) -> bool {
+    pub(super) fn contains(&self, pod: &ObjectMeta, node: &str) -> bool {
         let fits = |wanted: &Option<String>, found: Option<&str>| {
             wanted.is_none() || wanted.as_deref() == found
         };
@@ -115,23 +116,49 @@ impl Pods {
 /// pods turn ready and their deletions complete after a second. A kubelet writes only when its verdict on
 /// a pod changes, so a status that a test writes by hand stays.
 #[derive(Clone, Debug)]
-pub struct Kubelets(pub(super) watch::Sender<Rules>);
+pub struct Kubelets {
+    pub(super) rules: watch::Sender<Rules>,
+    pub(super) written: watch::Sender<Vec<Written>>,
+    /// Where the API server fetches logs.
+    pub(super) port: u16,
+}
+
+/// Lines in the logs of some containers.
+#[derive(Debug)]
+pub(super) struct Written {
+    pub(super) pods: Pods,
+    pub(super) container: String,
+    pub(super) at: Timestamp,
+    pub(super) text: String,
+}
 
 impl Kubelets {
     /// Decides how these pods run. [`Pods::all`] sets the default.
     pub fn run(&self, pods: Pods, behavior: Behavior) {
-        self.0
+        self.rules
             .send_modify(|rules| rules.behaviors.push((pods, behavior)));
     }
 
     /// Decides what happens when these pods are deleted.
     pub fn terminate(&self, pods: Pods, termination: Termination) {
-        self.0
+        self.rules
             .send_modify(|rules| rules.terminations.push((pods, termination)));
     }
 
+    /// Adds lines to the log of this container in these pods, present and future. The API server
+    /// serves it, with `follow`, `timestamps` and `sinceTime`; a restart does not begin another.
+    pub fn log(&self, pods: Pods, container: &str, lines: &str) {
+        let entry = Written {
+            pods,
+            container: container.to_owned(),
+            at: Timestamp::now(),
+            text: lines.to_owned(),
+        };
+        self.written.send_modify(|written| written.push(entry));
+    }
+
     pub(super) fn serve(&self, node: &str) {
-        self.0
+        self.rules
             .send_if_modified(|rules| rules.nodes.insert(node.to_owned()));
     }
 }

@@ -3,6 +3,11 @@ use std::fmt;
 use http::Method;
 use kube::core::Status;
 use serde_json::{Value, json};
+use workload_core::{
+    object::{Gvk, ObjectRef},
+    session::{ExplainClient, Explanation},
+};
+use workload_kube::SessionClient;
 
 use super::{
     Auditor, Rest,
@@ -162,6 +167,21 @@ impl Namespace {
         let probe = || async { self.list(api_version, kind, selector).await.map(Shown) };
         let seen = eventually(&what, probe, |seen| accept(&seen.0)).await;
         Ok(self.audited(seen).await?.0)
+    }
+
+    /// Waits until `accept` likes what [`ExplainClient::explain`] says of an object.
+    pub async fn wait_for_explanation(
+        &self,
+        api_version: &str,
+        kind: &str,
+        name: &str,
+        accept: impl FnMut(&Explanation) -> bool,
+    ) -> Result<Explanation> {
+        let object = ObjectRef::namespaced(Gvk::new(api_version, kind), &self.name, name);
+        let client = SessionClient::new(self.rest.client.clone());
+        let what = format!("a reason for {object} to wait");
+        self.audited(eventually(&what, || client.explain(&object), accept).await)
+            .await
     }
 
     /// Waits until no object has this name.

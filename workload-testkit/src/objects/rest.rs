@@ -18,7 +18,7 @@ use crate::{Error, Result, User, control_plane::connect, host::lock, poll::PATIE
 /// JSON over HTTP, and the URLs of kinds.
 #[derive(Clone)]
 pub(crate) struct Rest {
-    client: kube::Client,
+    pub(super) client: kube::Client,
     resources: Arc<Mutex<HashMap<(String, String), Resource>>>,
 }
 

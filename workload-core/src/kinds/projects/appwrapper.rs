@@ -1,13 +1,14 @@
 use serde_json::Value;
 
 use crate::kinds::entry::{KnownKind, Outcome, OwnerRole, TemplateChange};
-use crate::kinds::fields::{condition, holds, path, text};
+use crate::kinds::fields::{condition, holds, name, path, text};
 
 /// Its templates are in its components, which `workload-appwrapper` reads.
 pub(in crate::kinds) fn app_wrapper() -> KnownKind {
     KnownKind {
         owner_role: OwnerRole::Queued,
         template_change: TemplateChange::IgnoredByChildren,
+        pod_labels: |it| vec![("workload.codeflare.dev/appwrapper", name(it))],
         suspend: Some(path("spec.suspend")),
         active: |wrapper| holds(wrapper, "QuotaReserved"),
         ready: |wrapper| holds(wrapper, "PodsReady"),

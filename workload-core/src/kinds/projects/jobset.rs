@@ -2,7 +2,7 @@ use serde_json::Value;
 
 use super::batch::{JOB_GVK, job_layout};
 use crate::kinds::entry::{KnownKind, Outcome, OwnerRole, TemplateChange};
-use crate::kinds::fields::{condition, holds_since, items, number, path, text};
+use crate::kinds::fields::{condition, holds_since, items, name, number, path, text};
 use crate::kinds::layout::{CountFactor, LocatedTemplate};
 
 pub(in crate::kinds) fn job_set() -> KnownKind {
@@ -18,6 +18,7 @@ pub(in crate::kinds) fn job_set() -> KnownKind {
         layouts: vec![layout],
         template_change: TemplateChange::IgnoredByChildren,
         pod_owners: vec![JOB_GVK],
+        pod_labels: |it| vec![("jobset.sigs.k8s.io/jobset-name", name(it))],
         suspend: Some(path("spec.suspend")),
         controller_name: Some("jobset.sigs.k8s.io/jobset-controller"),
         time_to_live: Some(path("spec.ttlSecondsAfterFinished")),

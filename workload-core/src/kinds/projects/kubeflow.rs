@@ -2,7 +2,7 @@ use serde_json::Value;
 
 use super::batch::JOB_GVK;
 use crate::kinds::entry::{KnownKind, Outcome, OwnerRole, TemplateChange};
-use crate::kinds::fields::{holds, holds_since, items, number, path};
+use crate::kinds::fields::{holds, holds_since, items, name, number, path};
 use crate::kinds::layout::TemplateLayout;
 use crate::kinds::pods::ExpectedPods;
 
@@ -61,6 +61,7 @@ pub(in crate::kinds) fn train_job() -> KnownKind {
     KnownKind {
         owner_role: OwnerRole::Queued,
         template_change: TemplateChange::IgnoredByChildren,
+        pod_labels: |it| vec![("jobset.sigs.k8s.io/jobset-name", name(it))],
         pod_owners: vec![JOB_GVK],
         suspend: Some(path("spec.suspend")),
         active: |job| jobs(job).iter().any(|jobs| number(&jobs["active"]) != 0),
@@ -87,6 +88,7 @@ fn training_job(kind: KnownKind, specs: &str, roles: &[&str]) -> KnownKind {
         layouts: roles.iter().map(named).collect(),
         // The controller takes `worker` for `Worker`.
         other_roles: Some(layout("*")),
+        pod_labels: |it| vec![("training.kubeflow.org/job-name", name(it))],
         suspend: Some(path("spec.runPolicy.suspend")),
         priority_class: Some(path("spec.runPolicy.schedulingPolicy.priorityClass")),
         clean_up: Some((path("spec.runPolicy.cleanPodPolicy"), "Running")),

@@ -1,6 +1,6 @@
 use super::kubernetes::{has_replicas, replicas_are_ready};
 use crate::kinds::entry::{KnownKind, TemplateChange};
-use crate::kinds::fields::path;
+use crate::kinds::fields::{name, path};
 use crate::kinds::layout::{CountFactor, CountRule, TemplateLayout};
 use crate::object::Gvk;
 
@@ -21,6 +21,7 @@ pub(in crate::kinds) fn leader_worker_set() -> KnownKind {
         layouts: vec![layout("leader"), workers],
         template_change: TemplateChange::RolledOut,
         pod_owners: vec![Gvk::from_static("apps/v1", "StatefulSet")],
+        pod_labels: |it| vec![("leaderworkerset.sigs.k8s.io/name", name(it))],
         active: has_replicas,
         ready: replicas_are_ready,
         ..KnownKind::new(

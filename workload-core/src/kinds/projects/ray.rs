@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use super::batch::JOB_GVK;
 use crate::kinds::entry::{KnownKind, Outcome, OwnerRole, Refusal, TemplateChange};
-use crate::kinds::fields::{condition, holds, last_write, path, text};
+use crate::kinds::fields::{condition, holds, last_write, name, path, text};
 use crate::kinds::layout::{CountRule, LocatedTemplate, TemplateLayout};
 use crate::kinds::pods::ExpectedPods;
 use crate::kinds::scaling::Scaling;
@@ -32,6 +32,7 @@ fn any_cluster(api_version: &'static str) -> KnownKind {
         complete_pods: |cluster, pods| add_containers(cluster, &cluster["spec"], pods),
         // One cleans up Redis.
         pod_owners: vec![JOB_GVK],
+        pod_labels: |it| vec![("ray.io/cluster", name(it))],
         suspend: Some(path("spec.suspend")),
         refusals: |cluster| autoscaling(cluster, "spec"),
         scaling: Scaling::BySpec,
@@ -58,6 +59,14 @@ pub(in crate::kinds) fn job() -> KnownKind {
         helper_pod: submitter,
         template_change: TemplateChange::IgnoredByChildren,
         pod_owners: vec![CLUSTER_GVK, JOB_GVK],
+        pod_labels: |job| {
+            // A cluster that the job has only selected is not its own.
+            let is_own = job["spec"]["rayClusterSpec"].is_object();
+            let cluster = text(&job["status"]["rayClusterName"]);
+            let cluster = is_own.then_some(("ray.io/cluster", cluster));
+            let submitter = ("batch.kubernetes.io/job-name", name(job));
+            [submitter].into_iter().chain(cluster).collect()
+        },
         suspend: Some(path("spec.suspend")),
         borrows_pods: |job| {
             let selector = job["spec"]["clusterSelector"].as_object();
@@ -96,6 +105,11 @@ pub(in crate::kinds) fn service() -> KnownKind {
         },
         template_change: TemplateChange::RolledOut,
         pod_owners: vec![CLUSTER_GVK, JOB_GVK],
+        pod_labels: |service| {
+            let cluster = |status| text(&service["status"][status]["rayClusterName"]);
+            let clusters = ["activeServiceStatus", "pendingServiceStatus"].map(cluster);
+            clusters.map(|name| ("ray.io/cluster", name)).into()
+        },
         refusals: |service| autoscaling(service, "spec.rayClusterConfig"),
         suspend: Some(path("spec.rayClusterConfig.suspend")),
         surges_on: Some(path("spec.rayClusterConfig")),

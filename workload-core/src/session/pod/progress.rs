@@ -1,6 +1,7 @@
 use std::fmt;
 
 use crate::kinds::PodPhase;
+use crate::session::{Explanation, printable};
 
 /// How far a wait has come.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,16 +15,17 @@ pub struct Progress {
     pub count: ReadyCount,
     /// What is being waited for.
     pub reason: WaitReason,
+    /// What holds that up, if something is known to.
+    pub cause: Option<Box<Explanation>>,
 }
 
 impl fmt::Display for Progress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}, {} ready", self.phase, self.count)?;
-        if self.reason == WaitReason::Nothing {
-            Ok(())
-        } else {
-            write!(f, ", {}", self.reason)
+        if self.reason != WaitReason::Nothing {
+            write!(f, ", {}", self.reason)?;
         }
+        (self.cause.iter()).try_for_each(|cause| write!(f, ": {cause}"))
     }
 }
 
@@ -46,7 +48,7 @@ impl fmt::Display for WaitReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Nothing => f.write_str("-"),
-            Self::Pod(reason) => f.write_str(reason),
+            Self::Pod(reason) => f.write_str(&printable(reason)),
             Self::NoPods => f.write_str("waiting for candidate pods"),
             Self::Pods(ReadyCount { ready, total }) => {
                 write!(

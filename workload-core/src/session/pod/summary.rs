@@ -106,6 +106,7 @@ impl PodSummary {
             phase: self.phase,
             count: self.containers,
             reason: self.progress_reason.clone(),
+            cause: None,
         }
     }
 

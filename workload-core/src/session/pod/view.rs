@@ -1,7 +1,9 @@
 //! The few fields of a Pod that a summary is made from.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use crate::kinds::PodPhase;
 use crate::session::{Strings, non_blank};
@@ -92,6 +94,7 @@ pub(super) struct Container {
 #[derive(Deserialize)]
 struct State {
     waiting: Option<Cause>,
+    running: Option<IgnoredAny>,
     terminated: Option<Cause>,
 }
 
@@ -101,6 +104,7 @@ struct Cause {
     reason: Option<String>,
     message: Option<String>,
     exit_code: Option<i32>,
+    finished_at: Option<Time>,
 }
 
 pub(super) fn given(text: Option<&String>) -> Option<&str> {
@@ -114,20 +118,38 @@ impl Container {
         Some((given(cause.reason.as_ref())?, given(cause.message.as_ref())))
     }
 
+    pub(super) fn is_running(&self) -> bool {
+        self.state.as_ref().is_some_and(|it| it.running.is_some())
+    }
+
+    /// How the current run and the last one ended.
+    fn exits(&self) -> impl Iterator<Item = &Cause> {
+        let states = [&self.state, &self.last_state].into_iter();
+        states.filter_map(|state| state.as_ref()?.terminated.as_ref())
+    }
+
+    pub(super) fn has_started(&self) -> bool {
+        self.is_running() || self.exits().next().is_some()
+    }
+
+    /// The time and the code of its latest exit, unless that was with 0.
+    pub(super) fn failure(&self) -> Option<(Option<Timestamp>, i32)> {
+        let exit = self.exits().next()?;
+        let code = exit.exit_code.filter(|code| *code != 0)?;
+        Some((exit.finished_at.as_ref().map(|time| time.0), code))
+    }
+
     fn waiting_reason(&self) -> Option<&str> {
         self.waiting().map(|(reason, _)| reason)
     }
 
     /// The reason and exit code of the current or else the last run, if it ended badly.
     pub(super) fn abnormal_exit(&self) -> Option<(&str, i32)> {
-        [&self.state, &self.last_state]
-            .into_iter()
-            .find_map(|state| {
-                let cause = state.as_ref()?.terminated.as_ref()?;
-                let (reason, code) = (given(cause.reason.as_ref()), cause.exit_code.unwrap_or(0));
-                let abnormal = code != 0 || reason.is_some_and(|reason| reason != "Completed");
-                abnormal.then_some((reason.unwrap_or("Error"), code))
-            })
+        self.exits().find_map(|cause| {
+            let (reason, code) = (given(cause.reason.as_ref()), cause.exit_code.unwrap_or(0));
+            let abnormal = code != 0 || reason.is_some_and(|reason| reason != "Completed");
+            abnormal.then_some((reason.unwrap_or("Error"), code))
+        })
     }
 }
 

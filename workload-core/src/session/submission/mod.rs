@@ -1,6 +1,7 @@
 //! A file of several objects, applied in order and deleted in reverse.
 
 mod document;
+mod follow;
 mod manifest;
 mod report;
 mod steps;

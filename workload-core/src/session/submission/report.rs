@@ -11,7 +11,7 @@ use crate::session::Applied;
 pub struct Submitted {
     /// Every object in the manifest's order, under the name that it has in the cluster.
     pub objects: Vec<(ObjectRef, Standing)>,
-    /// Those of them that run to an end.
+    /// Those of them that run to an end; if there are none, those of any [known kind](crate::kinds).
     pub jobs: Vec<ObjectRef>,
 }
 

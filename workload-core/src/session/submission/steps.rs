@@ -37,12 +37,13 @@ impl Submission {
         let mut submitted = Submitted::default();
         for (document, desired) in documents.iter().zip(self.prepare_all(documents)?) {
             let standing = place(client, document, &desired).await?;
-            let reference = &document.reference;
-            submitted.objects.push((reference.clone(), standing));
-            submitted
-                .jobs
-                .extend(document.ends().then(|| reference.clone()));
+            let reference = document.reference.clone();
+            submitted.objects.push((reference, standing));
         }
+        let any_ends = documents.iter().any(Document::ends);
+        let is_job = |it: &&Document| it.ends() || (!any_ends && it.kind().is_some());
+        let jobs = documents.iter().filter(is_job);
+        submitted.jobs = jobs.map(|job| job.reference.clone()).collect();
         Ok(submitted)
     }
 

@@ -1,14 +1,15 @@
 use std::fmt;
 use std::time::Duration;
 
+use super::cause::Cause;
 use super::one_pod::OnePod;
 use super::pod_set::{Goal, PodSet};
-use super::protocol::{Next, Observation, PodQuery};
+use super::protocol::{Next, Observation};
 use super::report::Stall;
 use super::workload;
 use crate::object::ObjectRef;
 use crate::session::pod::POD;
-use crate::session::{Error, Progress};
+use crate::session::{Error, PodQuery, Progress};
 
 /// A callback for changes in a wait's progress. Pass `&|_| {}` to ignore them.
 pub type OnProgress<'a> = dyn Fn(&Progress) + Sync + 'a;
@@ -21,7 +22,9 @@ pub type OnProgress<'a> = dyn Fn(&Progress) + Sync + 'a;
 ///    client that never does so has every rollout count as done.
 /// 2. List the [`pods`](Self::pods) and observe them.
 /// 3. Observe each change to either, until the answer is [`Next::Ready`] or an error.
-/// 4. Once the [`timeout`](Self::timeout) has passed, return [`timed_out`](Self::timed_out).
+/// 4. Whenever nothing has changed for a moment, explain the [`subject`](Self::subject) and observe
+///    that. Without this, progress names only the causes that the pods show.
+/// 5. Once the [`timeout`](Self::timeout) has passed, return [`timed_out`](Self::timed_out).
 pub struct Wait<'a> {
     subject: ObjectRef,
     query: PodQuery,
@@ -30,6 +33,7 @@ pub struct Wait<'a> {
     progress: Option<Progress>,
     on_progress: &'a OnProgress<'a>,
     outage: Option<String>,
+    cause: Cause,
 }
 
 enum Judge {
@@ -53,6 +57,7 @@ impl<'a> Wait<'a> {
             progress: None,
             on_progress,
             outage: None,
+            cause: Cause::default(),
         }
     }
 
@@ -70,7 +75,13 @@ impl<'a> Wait<'a> {
             progress: None,
             on_progress,
             outage: None,
+            cause: Cause::default(),
         }
+    }
+
+    /// What is waited for: the workload, or the one pod.
+    pub fn subject(&self) -> &ObjectRef {
+        &self.subject
     }
 
     /// The namespace of the pods.
@@ -107,15 +118,26 @@ impl<'a> Wait<'a> {
     /// If the pods will never be ready: [`Error::PodFailed`], [`Error::WorkloadFailed`],
     /// [`Error::Completed`] and, for one pod, [`Error::NotFound`] or [`Error::PodDeleted`].
     pub fn observe(&mut self, observation: Observation) -> Result<Next, Error> {
-        if let Observation::Outage(problem) = observation {
-            self.outage = Some(problem);
-            return Ok(Next::Watch);
-        }
-        self.outage = None;
-        let (next, progress) = match &mut self.judge {
-            Judge::OnePod(judge) => (judge.observe(&self.subject, observation), judge.progress()),
-            Judge::PodSet(judge) => (judge.observe(observation), judge.progress()),
+        let (next, told) = match (observation, &mut self.judge) {
+            (Observation::Outage(problem), _) => {
+                self.outage = Some(problem);
+                return Ok(Next::Watch);
+            }
+            (Observation::Explained(told), _) => (Ok(Next::Watch), Some(told)),
+            (seen, Judge::OnePod(judge)) => (judge.observe(&self.subject, seen), None),
+            (seen, Judge::PodSet(judge)) => (judge.observe(seen), None),
         };
+        let (mut progress, outline) = match &self.judge {
+            Judge::OnePod(judge) => (judge.progress(), judge.outline()),
+            Judge::PodSet(judge) => (judge.progress(), judge.outline()),
+        };
+        match told {
+            Some(told) => self.cause.tell(told, &outline),
+            None => self.outage = None,
+        }
+        if let Some(progress) = &mut progress {
+            progress.cause = self.cause.current(&outline);
+        }
         if let Some(progress) = progress.filter(|new| self.progress.as_ref() != Some(new)) {
             (self.on_progress)(self.progress.insert(progress));
         }

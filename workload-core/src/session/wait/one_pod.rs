@@ -1,5 +1,6 @@
 //! The judge of a single, named pod.
 
+use super::cause::Outline;
 use super::protocol::{Next, Observation};
 use super::report::Stall;
 use crate::kinds::PodPhase;
@@ -45,6 +46,14 @@ impl OnePod {
 
     pub(super) fn progress(&self) -> Option<Progress> {
         self.last.as_ref().map(PodSummary::progress)
+    }
+
+    pub(super) fn outline(&self) -> Outline<'_> {
+        Outline {
+            present: self.last.is_some().into(),
+            is_suspended: false,
+            gravest: self.last.as_ref(),
+        }
     }
 
     pub(super) fn explain(&self, stall: &mut Stall) {

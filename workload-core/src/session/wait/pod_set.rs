@@ -1,14 +1,17 @@
 //! The judge of all the pods of a workload.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use super::cause::Outline;
 use super::one_pod::{check_live, obstacle};
 use super::protocol::{Next, Observation};
 use super::report::Stall;
 use super::workload::WorkloadState;
 use crate::kinds::{KnownKind, PodPhase};
 use crate::object::ObjectRef;
-use crate::session::{Error, Key, Keys, PodSummary, Progress, ReadyCount, WaitReason};
+use crate::session::{
+    Error, Key, Keys, ObstacleKind, PodSummary, Progress, ReadyCount, WaitReason,
+};
 
 /// What a workload's pods have to amount to.
 pub(in crate::session) struct Goal {
@@ -32,6 +35,8 @@ pub(super) struct PodSet {
     /// Every pod of ours that is not being deleted.
     pods: BTreeMap<String, PodSummary>,
     tally: Tally,
+    /// The live ones that are not ready, the gravest obstacle first.
+    unready: BTreeSet<(ObstacleKind, String)>,
 }
 
 /// Counts over `PodSet::pods`, kept up to date so that an event costs the same for any number.
@@ -66,6 +71,11 @@ impl Tally {
     }
 }
 
+fn rank(pod: &PodSummary) -> Option<(ObstacleKind, String)> {
+    let obstacle = pod.obstacle.as_ref().filter(|_| pod.is_live())?;
+    Some((obstacle.kind, pod.name.clone()))
+}
+
 impl PodSet {
     pub(super) fn new(goal: Goal) -> Self {
         Self {
@@ -75,6 +85,7 @@ impl PodSet {
             listed: false,
             pods: BTreeMap::new(),
             tally: Tally::default(),
+            unready: BTreeSet::new(),
         }
     }
 
@@ -82,6 +93,7 @@ impl PodSet {
         match seen {
             Observation::Pods(pods) => {
                 (self.pods, self.tally, self.listed) = (BTreeMap::new(), Tally::default(), true);
+                self.unready.clear();
                 for pod in pods {
                     self.put(pod);
                 }
@@ -98,7 +110,7 @@ impl PodSet {
                     return Ok(Next::ListPods);
                 }
             }
-            Observation::Outage(_) => {}
+            Observation::Explained(_) | Observation::Outage(_) => {}
         }
         if self.listed {
             self.verdict()
@@ -112,6 +124,7 @@ impl PodSet {
         // A pod that is being deleted says nothing, not even by failing on its way out.
         if !pod.deleting && self.is_ours(&pod) {
             self.tally.add(&pod, &self.goal.keys, 1);
+            self.unready.extend(rank(&pod));
             self.pods.insert(pod.name.clone(), pod);
         }
     }
@@ -119,6 +132,18 @@ impl PodSet {
     fn remove(&mut self, name: &str) {
         if let Some(pod) = self.pods.remove(name) {
             self.tally.add(&pod, &self.goal.keys, -1);
+            if let Some(rank) = rank(&pod) {
+                self.unready.remove(&rank);
+            }
+        }
+    }
+
+    pub(super) fn outline(&self) -> Outline<'_> {
+        let gravest = self.unready.first();
+        Outline {
+            present: self.tally.present(),
+            is_suspended: self.workload.is_suspended,
+            gravest: gravest.and_then(|(_, name)| self.pods.get(name)),
         }
     }
 
@@ -173,6 +198,7 @@ impl PodSet {
                 0 => WaitReason::Nothing,
                 _ => WaitReason::Pods(ReadyCount { ready, total }),
             },
+            cause: None,
         })
     }
 

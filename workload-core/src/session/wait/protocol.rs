@@ -2,16 +2,7 @@
 
 use serde_json::Value;
 
-use crate::session::PodSummary;
-
-/// Which pods of a namespace to watch.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum PodQuery {
-    /// The one with this name.
-    Name(String),
-    /// Those that match this label selector.
-    Selector(String),
-}
+use crate::session::{Explanation, PodSummary};
 
 /// Something that a client has seen.
 #[derive(Clone, Debug)]
@@ -25,6 +16,8 @@ pub enum Observation {
     PodGone(String),
     /// The workload as it is now, if it exists.
     Workload(Option<Value>),
+    /// Why the [subject](super::Wait::subject) waits.
+    Explained(Box<Explanation>),
     /// A request failed and will be retried. The text goes into the timeout error.
     Outage(String),
 }

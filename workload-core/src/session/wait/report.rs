@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::object::ObjectRef;
-use crate::session::{Obstacle, Progress};
+use crate::session::{Obstacle, Progress, Reason, printable};
 
 /// Why a wait ran out of time. It displays as a short report, one cause to a line.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,7 +44,13 @@ impl fmt::Display for Stall {
             self.workload, self.waited
         )?;
         if let Some(progress) = &self.progress {
+            let mut progress = progress.clone();
+            let cause = progress.cause.take();
             write!(f, " ({progress})")?;
+            // Every pod has its line below.
+            if let Some(cause) = cause.filter(|it| !matches!(it.reason, Reason::Pod { .. })) {
+                write!(f, "\n  {cause}")?;
+            }
         }
         for (role, count) in &self.missing {
             write!(f, "\n  missing: {count} of {} expected pods", self.expected)?;
@@ -53,13 +59,13 @@ impl fmt::Display for Stall {
             }
         }
         for (name, obstacle) in self.unready.iter().take(SHOWN) {
-            write!(f, "\n  pod {name} is {obstacle}")?;
+            write!(f, "\n  pod {name} is {}", printable(&obstacle.to_string()))?;
         }
         if let more @ 1.. = self.unready.len().saturating_sub(SHOWN) {
             write!(f, "\n  and {more} more pods are not ready")?;
         }
         self.notes
             .iter()
-            .try_for_each(|note| write!(f, "\n  {note}"))
+            .try_for_each(|note| write!(f, "\n  {}", printable(note)))
     }
 }

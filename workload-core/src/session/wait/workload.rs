@@ -14,6 +14,7 @@ pub(super) struct WorkloadState {
     pub(super) rollout: Option<String>,
     pub(super) failure: Option<String>,
     pub(super) complete: bool,
+    pub(super) is_suspended: bool,
     /// Why pods may be missing.
     pub(super) notes: Vec<String>,
 }
@@ -45,6 +46,7 @@ impl WorkloadState {
             failure: outcome
                 .filter(|outcome| !outcome.succeeded)
                 .map(|failure| format!("{}: {}", failure.reason, failure.message)),
+            is_suspended,
             notes: suspended.into_iter().chain(replica_failure).collect(),
         }
     }

@@ -51,8 +51,10 @@ async fn it_serves_elastic_jobs_once_it_may_and_says_so_until_then() {
     assert!(install(plane, &ns, &["--elastic"]).await);
     let _process = run(&ns, account.kubeconfig());
     let is_slice = |it: &Value| it["metadata"]["annotations"].is_object();
-    let sliced = |all: &[Value]| matches!(all, [one] if is_slice(one));
-    let slices = ns.wait_for_list(API_VERSION, "Workload", "", sliced).await;
+    let is_one_slice = |all: &[Value]| matches!(all, [one] if is_slice(one));
+    let slices = ns
+        .wait_for_list(API_VERSION, "Workload", "", is_one_slice)
+        .await;
     ns.admit(&slices.unwrap()[0]).await.unwrap();
     let run = |pods: &[Value]| {
         pods.len() == 2 && pods.iter().all(|it| it["status"]["phase"] == "Running")

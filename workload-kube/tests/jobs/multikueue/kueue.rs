@@ -207,17 +207,17 @@ async fn a_wrapper_carries_a_batch_job_if_the_manager_may_create_those() {
             .queue_jobs(JobKind::<AppWrapper>::of(), options)
     })
     .await;
-    let mut wrapped = job("train", 2);
-    wrapped["metadata"] = json!({"name": "train"});
-    let wrapper = AppWrapper::builder("train").component(&wrapped);
+    let mut component = job("train", 2);
+    component["metadata"] = json!({"name": "train"});
+    let wrapper = AppWrapper::builder("train").component(&component);
     let wrapper = json!(wrapper.queue("main").build().unwrap());
 
     let (rbac, metadata) = ("rbac.authorization.k8s.io", json!({"name": "wrapped"}));
-    let rule = json!({"apiGroups": ["batch"], "resources": ["jobs"], "verbs": ["create"]});
+    let creates = json!({"apiGroups": ["batch"], "resources": ["jobs"], "verbs": ["create"]});
     let subject = json!({"kind": "User", "name": pair.clusters.worker_user()});
     let role = json!({"apiGroup": rbac, "kind": "Role", "name": "wrapped"});
     for mut object in [
-        json!({"kind": "Role", "rules": [rule]}),
+        json!({"kind": "Role", "rules": [creates]}),
         json!({"kind": "RoleBinding", "roleRef": role, "subjects": [subject]}),
     ] {
         object["apiVersion"] = json!(format!("{rbac}/v1"));
