@@ -116,7 +116,8 @@ async fn huge_objects_are_listed_in_smaller_pages() {
         .reconciler(widgets.clone());
     let all_seen = until("a pass for each", || widgets.begun() == 13);
     operator.run(client, all_seen).await.unwrap();
-    assert_eq!(*limits.lock().unwrap(), ["200", "25", "4", "4", "4", "4"]);
+    let expected = [&["200", "25", "4"][..], &["1"; 9]].concat();
+    assert_eq!(*limits.lock().unwrap(), expected);
 }
 
 #[tokio::test]

@@ -7,6 +7,7 @@ use super::pass::{Decision, refusal};
 use crate::kueue::Workload;
 use crate::kueue::composable::writes::{self, Requeue};
 use crate::kueue::composable::{ComposableJob, SeenWorkload};
+use crate::kueue::keys::JOB_UID;
 use crate::kueue::keys::condition::{QUOTA_RESERVED, WAITING_FOR_REPLACEMENT_PODS};
 use crate::object::{Condition, MetaExt};
 use crate::reconcile::{Observed, Plan, Write};
@@ -60,7 +61,9 @@ pub(super) fn vacant(workload: &Observed<Workload>, sweep: Plan, now: Timestamp)
     };
 
     let owners = workload.metadata.owners();
-    let belongs_to_pods = owners.iter().all(|owner| owner.kind == "Pod");
+    // One that was made for a set goes with its last owner. Cut loose, it would stay as an orphan.
+    let belongs_to_pods = workload.metadata.label(JOB_UID).is_none()
+        && owners.iter().all(|owner| owner.kind == "Pod");
     let mut plan = Plan::new();
     if belongs_to_pods && !owners.is_empty() {
         // Otherwise the garbage collector would take it with the last pod.

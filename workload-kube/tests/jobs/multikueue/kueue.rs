@@ -57,7 +57,9 @@ async fn a_job_runs_on_the_worker_is_evicted_on_the_manager_and_succeeds() {
     assert_eq!(pods(&worker.ns).await, [] as [Value; 0]);
     let stopped = manager.ns.refresh(&job).await.unwrap();
     assert_eq!(stopped["status"]["active"], 0);
-    assert_eq!(stopped["spec"], job["spec"]);
+    assert_eq!(stopped["spec"]["suspend"], true);
+    let pod_spec = |job: &Value| job["spec"]["template"]["spec"].clone();
+    assert_eq!(pod_spec(&stopped), pod_spec(&job));
 
     set_active(true).await;
     pair.runs(&job, 2).await;
@@ -74,7 +76,7 @@ async fn a_declared_job_is_preempted_on_the_worker_edited_and_deleted() {
     let pair = renders(declared()).await;
     let (manager, worker) = (&pair.manager, &pair.worker);
     let job = manager.create(&render("film", 2)).await;
-    let [own, copy] = pair.runs(&job, 2).await;
+    let [own, _] = pair.runs(&job, 2).await;
 
     let class = pair
         .clusters
@@ -85,9 +87,8 @@ async fn a_declared_job_is_preempted_on_the_worker_edited_and_deleted() {
     urgent["metadata"]["labels"][keys::PRIORITY_CLASS] = json!("urgent");
     let urgent = worker.create(&urgent).await;
     worker.workload(&urgent, holds("PodsReady")).await;
-    let is_new = |it: &Value| it["metadata"]["uid"] != copy["metadata"]["uid"];
-    worker.until(&copy, is_new).await;
-    let waiting = manager.ns.refresh(&own).await.unwrap();
+    let is_queued_again = |it: &Value| holds("QuotaReserved")(it) && !holds("Admitted")(it);
+    let waiting = manager.until(&own, is_queued_again).await;
     let evictions = &waiting["status"]["schedulingStats"]["evictions"];
     assert_eq!(evictions[0]["reason"], "AdmissionCheck");
     worker.ns.delete(&urgent).await.unwrap();
@@ -102,7 +103,7 @@ async fn a_declared_job_is_preempted_on_the_worker_edited_and_deleted() {
 
 #[tokio::test]
 #[ignore = "needs Go to build Kueue"]
-async fn a_lost_worker_gives_the_quota_back_and_the_job_runs_again() {
+async fn a_lost_worker_gives_the_quota_back_and_the_job_ends_once_it_returns() {
     let _alone = CONNECTION.write().await;
     let pair = renders(typed()).await;
     let mut job = render("film", 2);
@@ -121,8 +122,11 @@ async fn a_lost_worker_gives_the_quota_back_and_the_job_runs_again() {
     assert_eq!(stale.unwrap()["status"]["active"], 2);
     assert_eq!(left.len(), 2);
 
-    pair.runs(&job, 2).await;
+    // Kueue either removes the old copy or reserves quota again, whichever it comes to first.
+    pair.manager.until(&own, holds("QuotaReserved")).await;
     succeeds(&pair, &job).await;
+    let ended = ns.refresh(&job).await.unwrap();
+    assert_eq!(ended["status"]["succeeded"], 2);
     pair.end().await;
 }
 

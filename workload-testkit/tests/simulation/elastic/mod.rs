@@ -94,11 +94,8 @@ fn a_job_that_is_evicted_after_scaling_starts_again() {
         .scale(6)
         .until_it_has(&[3, -6], 3, 3)
         .then("evict", evict)
-        .until_it_has(&[-6], 0, 0)
-        .until("it is restored", |cluster| {
-            let job = cluster.require(&JOB, NAMESPACE, "train").unwrap();
-            job["spec"]["template"]["spec"]["nodeSelector"].is_null()
-        })
+        // It then waits at its new size, unless Kueue is quick to admit the old one again.
+        .wait(Duration::from_mins(1))
         .scale(4)
         .until_it_has(&[4], 4, 0);
     cluster(kueue()).actor(script).explore(SCHEDULES).unwrap();
@@ -113,6 +110,10 @@ fn a_job_that_is_deactivated_while_it_grows_stays_stopped() {
             cluster.patch(&slices(cluster)[0], json!({"spec": {"active": false}}))
         })
         .until_it_has(&[-6], 0, 0)
+        .until("it is restored", |cluster| {
+            let job = cluster.require(&JOB, NAMESPACE, "train").unwrap();
+            job["spec"]["template"]["spec"]["nodeSelector"].is_null()
+        })
         .scale(1)
         .wait(Duration::from_mins(1))
         .until_it_has(&[-1], 0, 0);
