@@ -22,4 +22,4 @@ pub use identity::{ApiResource, Gvk, ObjectRef};
 pub use metadata::{MetaExt, MetadataOnly, lean_metadata, null_as_default};
 pub(crate) use patch::carry_over;
 pub use patch::{Lossless, merge_patch};
-pub(crate) use text::without_managed_fields;
+pub(crate) use text::{with_write_times_only, without_managed_fields};

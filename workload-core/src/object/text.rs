@@ -1,10 +1,30 @@
 //! Objects that are kept as JSON text, which takes a tenth of the memory that a tree does.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 /// The JSON of an object with its `managedFields` emptied, which are often its larger half.
 pub(crate) fn without_managed_fields(json: &str) -> serde_json::Result<Box<str>> {
+    replace_managed_fields(json, |_| Ok("[]".to_owned()))
+}
+
+/// The same, but for when each write was made. For some kinds nothing else dates a suspension.
+pub(crate) fn with_write_times_only(json: &str) -> serde_json::Result<Box<str>> {
+    #[derive(Deserialize, Serialize)]
+    struct Entry {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        subresource: Option<String>,
+        time: Option<String>,
+    }
+    replace_managed_fields(json, |entries| {
+        serde_json::to_string(&serde_json::from_str::<Vec<Entry>>(entries)?)
+    })
+}
+
+fn replace_managed_fields(
+    json: &str,
+    replace: fn(&str) -> serde_json::Result<String>,
+) -> serde_json::Result<Box<str>> {
     #[derive(Deserialize)]
     struct Object<'a> {
         #[serde(borrow)]
@@ -23,9 +43,13 @@ pub(crate) fn without_managed_fields(json: &str) -> serde_json::Result<Box<str>>
     };
     // `fields` is a part of `json`.
     let start = fields.as_ptr().addr() - json.as_ptr().addr();
-    Ok([&json[..start], "[]", &json[start + fields.len()..]]
-        .concat()
-        .into())
+    Ok([
+        &json[..start],
+        &replace(fields)?,
+        &json[start + fields.len()..],
+    ]
+    .concat()
+    .into())
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use crate::kueue::composable::{
 };
 use crate::kueue::elastic::{rules, watch};
 use crate::kueue::{Options, keys};
-use crate::object::{ApiResource, MetaExt, ObjectRef, lean_metadata, without_managed_fields};
+use crate::object::{ApiResource, MetaExt, ObjectRef, lean_metadata, with_write_times_only};
 use crate::reconcile::{
     Cache, Change, Declaration, Index, Key, Observed, Permission, ReadError, Reader, Verb, Watch,
 };
@@ -30,7 +30,7 @@ impl<J: GenericJob> JobKind<J> {
         let (kind, options) = (self.clone(), options.clone());
         self.jobs.clone().keeping(move |job, json| {
             if job.names_queue || job.is_deleting || options.manage_jobs_without_queue_name {
-                job.json = Some(without_managed_fields(json)?);
+                job.json = Some(with_write_times_only(json)?);
             } else if let Some(owner) = &job.controller
                 && (options.known_owners()).any(|known| known.gvk().is_kind_of(owner))
             {
