@@ -298,7 +298,9 @@ fn without_empty_resources(pod_sets: &Value) -> Value {
 #[ignore = "needs Go to build Kueue"]
 async fn what_a_wrapper_asks_of_kueue_reaches_its_workload() {
     let plane = plane_with_crd().start().await.unwrap();
-    let _kueue = Kueue::builder().start(&plane).await.unwrap();
+    // The earlier release has no admission gates.
+    let kueue = Kueue::builder().release(kueue::Release::V0_19);
+    let _kueue = kueue.start(&plane).await.unwrap();
     let (ns, _operator) = start(&plane, with_our_integration).await;
     set_quota(&ns, "2").await;
     waits_at_its_gate_and_runs_on_a_repetitive_template(&ns).await;
