@@ -108,6 +108,7 @@ fn caches(queued: usize, free: usize) -> (Driver, Key) {
             "appwrappers" => wrappers.clone(),
             "pods" => (0..running).map(pod).collect(),
             "resourcequotas" => (0..NAMESPACES).map(quota).collect(),
+            "namespaces" => Vec::new(),
             _ => vec![info.clone()],
         };
         for object in objects {
