@@ -274,7 +274,14 @@ fn a_workload_outlives_its_pods_only_for_a_while() {
         gated("d", "1"),
         &json!({"metadata": {"labels": {QUEUE_NAME: null}}}),
     );
-    let disown = r#"patch g|"ownerReferences":null"#;
+    let vacated = |mut workload: Value, since: &str| {
+        workload["metadata"]["annotations"]["kueue.x-k8s.io/pod-group-vacant-since"] = json!(since);
+        workload
+    };
+    let last_year = "2025-01-01T00:00:00Z";
+    let mut deactivated = waiting(&["Evicted=Deactivated"]);
+    deactivated["status"]["conditions"][1]["lastTransitionTime"] = json!(last_year);
+    let disown = r#"patch g|"ownerReferences":null|vacant-since":"2026-01-01T12:00:00Z"#;
     check(&[
         (
             "evicted",
@@ -288,7 +295,7 @@ fn a_workload_outlives_its_pods_only_for_a_while() {
         ),
         (
             "that is recorded",
-            vec![ended, waiting(EVICTED)],
+            vec![ended.clone(), waiting(EVICTED)],
             &[disown, RELEASE_B, "patch g|Requeued"],
         ),
         (
@@ -303,6 +310,26 @@ fn a_workload_outlives_its_pods_only_for_a_while() {
         ),
         ("drained", vec![fresh], &["wake 2026-01-01T12:00:15Z"]),
         ("never replaced", vec![ownerless(ADMITTED)], &["delete g"]),
+        (
+            "the last goes long after the first, and not for the first time",
+            vec![ended.clone(), vacated(waiting(ADMITTED), EARLIER)],
+            &[disown, RELEASE_B, "wake 2026-01-01T12:00:15Z"],
+        ),
+        (
+            "the last is let go long after the eviction",
+            vec![ended, deactivated],
+            &[disown, RELEASE_B, "wake 2026-01-02T12:00:00Z"],
+        ),
+        (
+            "the last went a moment ago",
+            vec![vacated(ownerless(ADMITTED), "2026-01-01T11:59:50Z")],
+            &["wake 2026-01-01T12:00:05Z"],
+        ),
+        (
+            "the last went long ago",
+            vec![vacated(ownerless(ADMITTED), EARLIER)],
+            &["delete g"],
+        ),
     ]);
 }
 

@@ -7,9 +7,9 @@ use super::pass::{Decision, refusal};
 use crate::kueue::Workload;
 use crate::kueue::composable::writes::{self, Requeue};
 use crate::kueue::composable::{ComposableJob, SeenWorkload};
-use crate::kueue::keys::JOB_UID;
 use crate::kueue::keys::condition::{QUOTA_RESERVED, WAITING_FOR_REPLACEMENT_PODS};
-use crate::object::{Condition, MetaExt};
+use crate::kueue::keys::{JOB_UID, VACANT_SINCE};
+use crate::object::{Condition, MetaExt, whole_seconds};
 use crate::reconcile::{Observed, Plan, Write};
 
 /// How long a Workload outlives the last of its pods, so that a drained group keeps its quota.
@@ -65,11 +65,21 @@ pub(super) fn vacant(workload: &Observed<Workload>, sweep: Plan, now: Timestamp)
     let belongs_to_pods = workload.metadata.label(JOB_UID).is_none()
         && owners.iter().all(|owner| owner.kind == "Pod");
     let mut plan = Plan::new();
-    if belongs_to_pods && !owners.is_empty() {
-        // Otherwise the garbage collector would take it with the last pod.
-        let no_owners = json!({"metadata": {"ownerReferences": null}});
-        plan.push(Write::patch(workload.pinned(), no_owners));
-    }
+    // The condition tells only when the first pod went missing, which may be long before the last.
+    let vacated = if belongs_to_pods && !owners.is_empty() {
+        let since = whole_seconds(now);
+        // With owners, the garbage collector would take it with the last pod.
+        let metadata =
+            json!({"ownerReferences": null, "annotations": {VACANT_SINCE: since.to_string()}});
+        plan.push(Write::patch(
+            workload.pinned(),
+            json!({"metadata": metadata}),
+        ));
+        Some(since)
+    } else {
+        let since = workload.metadata.annotation(VACANT_SINCE);
+        since.and_then(|since| since.parse().ok())
+    };
     let plan = plan.and(sweep);
     if let Some(eviction) = workload.eviction().filter(|_| workload.is_reserved()) {
         return plan.then(writes::release_quota(
@@ -89,7 +99,7 @@ pub(super) fn vacant(workload: &Observed<Workload>, sweep: Plan, now: Timestamp)
     let changes = [waiting]
         .into_iter()
         .chain(conditions.holding(QUOTA_RESERVED));
-    let since = changes.filter_map(Condition::since).max();
+    let since = changes.filter_map(Condition::since).chain(vacated).max();
     match since.and_then(|since| since.checked_add(wait).ok()) {
         Some(expiry) if now < expiry => plan.waking_at(expiry),
         _ => plan.then(Write::delete(workload.pinned())),
