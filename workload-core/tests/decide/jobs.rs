@@ -304,6 +304,33 @@ fn the_workload_of_a_deleted_job_is_finished() {
 }
 
 #[test]
+fn a_job_that_is_nested_too_deeply_is_reported_and_can_be_deleted() {
+    let deep = (0..200).fold(json!(1), |inner, _| json!([inner]));
+    let nested = running(&json!({"spec": {"extra": deep}}));
+    let deleting = merged(
+        nested.clone(),
+        &json!({"metadata": {"deletionTimestamp": NOW}}),
+    );
+    let unqueued = merged(
+        nested.clone(),
+        &json!({"metadata": {"labels": {keys::QUEUE_NAME: null}}}),
+    );
+    check(&[
+        (
+            "queued",
+            vec![nested],
+            &["refuse|ErrWorkloadCompose|recursion limit"],
+        ),
+        (
+            "going",
+            vec![deleting, workload(RUNNING)],
+            &["patch job-a|OwnerNotFound", DISCARD[0], "confirm"],
+        ),
+        ("out of its queue", vec![unqueued, workload(RUNNING)], &[]),
+    ]);
+}
+
+#[test]
 fn a_job_that_names_no_queue_costs_a_pass_only_when_it_starts_under_an_owner_or_has_a_workload() {
     let mut driver = Driver::new();
     driver.add(JobReconciler::new(JobKind::batch(), Options::new()));

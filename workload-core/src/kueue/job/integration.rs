@@ -11,8 +11,10 @@ use crate::kueue::composable::{
     CachedWorkload, ComposableJob, Integration, Loaded, SeenWorkload, Workloads,
 };
 use crate::kueue::elastic::{rules, watch};
-use crate::kueue::{Options, keys};
-use crate::object::{ApiResource, MetaExt, ObjectRef, lean_metadata, with_write_times_only};
+use crate::kueue::{JobError, Options, keys};
+use crate::object::{
+    ApiResource, MetaExt, MetadataOnly, ObjectRef, lean_metadata, with_write_times_only,
+};
 use crate::reconcile::{
     Cache, Change, Declaration, Index, Key, Observed, Permission, ReadError, Reader, Verb, Watch,
 };
@@ -35,7 +37,8 @@ impl<J: GenericJob> JobKind<J> {
                 && (options.known_owners()).any(|known| known.gvk().is_kind_of(owner))
             {
                 // One that does not decode is none of our business, since it names no queue.
-                let decoded = kind.decode(&serde_json::from_str(json)?);
+                let object = serde_json::from_str(json).map_err(JobError::other);
+                let decoded = object.and_then(|object| kind.decode(&object));
                 job.runs_as_child |= decoded.is_ok_and(|job| {
                     !job.skip()
                         && !job.is_top_level()
@@ -56,12 +59,16 @@ impl<J: GenericJob> JobKind<J> {
         let stored = object.decoded_as(|| {
             let json: Value = serde_json::from_str(json)?;
             Ok((lean_metadata(&json["metadata"])?, json))
-        })?;
-        let names_queue = stored.0.label(keys::QUEUE_NAME).is_some();
-        let is_remote = self.is_remote(&stored.1);
-        let job = self
-            .decode(&stored.1)
-            .map(|job| SingleJob::new(stored, job, is_remote));
+        });
+        let job = stored.map_err(JobError::other).and_then(|stored| {
+            let (job, is_remote) = (self.decode(&stored.1)?, self.is_remote(&stored.1));
+            Ok(SingleJob::new(stored, job, is_remote))
+        });
+        // The metadata can be read even if the rest is nested too deeply.
+        let names_queue = || {
+            let head = object.decoded_as(|| serde_json::from_str::<MetadataOnly>(json));
+            head.map(|head| head.metadata.label(keys::QUEUE_NAME).is_some())
+        };
         Ok(match job {
             job if object.is_deleting() => Loaded::Gone {
                 job: job.ok().filter(|job| !job.is_skipped()),
@@ -69,7 +76,7 @@ impl<J: GenericJob> JobKind<J> {
             },
             Ok(job) if job.is_skipped() => Loaded::Ignored,
             Ok(job) => Loaded::Present { job, workloads },
-            Err(_) if !names_queue => Loaded::Ignored,
+            Err(_) if !names_queue()? => Loaded::Ignored,
             Err(error) => Loaded::Malformed {
                 object: object.pinned().clone(),
                 error: Box::new(error),
