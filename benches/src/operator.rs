@@ -23,7 +23,15 @@ pub const HOME: &str = "workload-system";
 ///
 /// If cargo fails.
 pub fn build() -> Result<PathBuf> {
+    // `cargo run` describes this package in variables that ring's build script watches. Passed on, they
+    // would have ring and all that uses it built again, here and at the next run.
+    let inherited = env::vars_os().filter(|(name, _)| {
+        let name = name.to_string_lossy();
+        !name.starts_with("CARGO_PKG_") && !name.starts_with("CARGO_MANIFEST_")
+    });
     let built = std::process::Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
+        .env_clear()
+        .envs(inherited)
         .current_dir(env!("CARGO_MANIFEST_DIR"))
         .args(["build", "--release", "--package=workload-kube"])
         .args([
