@@ -21,8 +21,6 @@ pub const JOB_UID: &str = "kueue.x-k8s.io/job-uid";
 pub(super) const JOB_OWNER_GVK: &str = "kueue.x-k8s.io/job-owner-gvk";
 /// Annotation of an adopted Workload: the name of its job.
 pub(super) const JOB_OWNER_NAME: &str = "kueue.x-k8s.io/job-owner-name";
-/// Annotation of a pod group's Workload: when it last had no pods left. Kueue has no such key.
-pub(super) const VACANT_SINCE: &str = "kueue.x-k8s.io/pod-group-vacant-since";
 /// The finalizer that keeps a Workload until its job has been dealt with.
 #[doc(hidden)]
 pub const RESOURCE_IN_USE: &str = "kueue.x-k8s.io/resource-in-use";

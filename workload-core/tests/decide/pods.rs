@@ -275,7 +275,7 @@ fn a_workload_outlives_its_pods_only_for_a_while() {
         &json!({"metadata": {"labels": {QUEUE_NAME: null}}}),
     );
     let vacated = |mut workload: Value, since: &str| {
-        workload["metadata"]["annotations"]["kueue.x-k8s.io/pod-group-vacant-since"] = json!(since);
+        workload["metadata"]["annotations"]["workload-core/vacant-since"] = json!(since);
         workload
     };
     let last_year = "2025-01-01T00:00:00Z";

@@ -7,11 +7,13 @@ use super::pass::{Decision, refusal};
 use crate::kueue::Workload;
 use crate::kueue::composable::writes::{self, Requeue};
 use crate::kueue::composable::{ComposableJob, SeenWorkload};
+use crate::kueue::keys::JOB_UID;
 use crate::kueue::keys::condition::{QUOTA_RESERVED, WAITING_FOR_REPLACEMENT_PODS};
-use crate::kueue::keys::{JOB_UID, VACANT_SINCE};
 use crate::object::{Condition, MetaExt, whole_seconds};
 use crate::reconcile::{Observed, Plan, Write};
 
+/// The annotation of a group's Workload that says when its last pod was let go.
+const VACANT_SINCE: &str = "workload-core/vacant-since";
 /// How long a Workload outlives the last of its pods, so that a drained group keeps its quota.
 const REPLACEMENT_WAIT: SignedDuration = SignedDuration::from_secs(15);
 /// The same after an eviction, when it holds only its place in the queue, or its deactivation.
